@@ -5,20 +5,34 @@ import { isForeignCancellation } from './cancellations.js';
 import type { Classifier } from './classifier.js';
 import { Execution, type Task } from './execution.js';
 import { AbortedStream, Failure } from './failure.js';
+import type { FastCall, FastPath } from './fast-path.js';
 import { innerVerdictOn, wrapsRefusal } from './inner-verdicts.js';
 import type { Interceptor, Sink } from './interceptor.js';
 import { timeLimitOf } from './time/fair-chance.js';
 
 /** The last step of every chain: runs the method. */
-export class MethodInvoker implements Interceptor, Task {
-  readonly neverCancels: boolean = true;
+export class MethodInvoker implements Interceptor, Task, FastPath {
+  readonly fastPath: FastPath | undefined;
   readonly isAttempt: boolean = true;
 
-  constructor(private readonly classifier: Classifier) {}
+  constructor(private readonly classifier: Classifier) {
+    this.fastPath = classifier.checksValues ? undefined : this;
+  }
 
   run(call: Call, sink: Sink): void {
     call.onWorkStarted();
     new Execution(this, call, sink, call.beginAttempt()).start();
+  }
+
+  tryEnter(): boolean {
+    return true;
+  }
+
+  succeed(): void {}
+
+  resume(call: Call, sink: Sink, started: FastCall): void {
+    call.onWorkStarted();
+    started.execution = new Execution(this, call, sink, call.beginAttempt(), started.controller);
   }
 
   invoke({ operation, instance, args }: Call, context: AttemptContext): unknown {

@@ -5,10 +5,10 @@ import { recordCancellation } from './cancellations.js';
 import type { Classifier } from './classifier.js';
 import { RequestCancelledError } from './errors.js';
 import { Failure } from './failure.js';
+import type { FastCall, FastPath } from './fast-path.js';
 import { recordVerdict } from './inner-verdicts.js';
 import type { Interceptor, Sink, Work } from './interceptor.js';
 import { linkLateAbort } from './late-abort.js';
-import type { SourceListener } from './sources/source.js';
 import { CallTiming } from './time/call-timing.js';
 import { timeLimitOf } from './time/fair-chance.js';
 import { isUnrepeatable } from './unrepeatable.js';
@@ -41,14 +41,16 @@ export interface HeldSlots {
 
 let lastId = 0;
 
+export function nextCallId(): number {
+  return ++lastId;
+}
+
 /**
  * One call, from the caller's side: the topmost sink, with a subclass for each return kind. Policies never import each
  * other, so they share information through its fields. The fields describe one attempt at a time: to run several at
  * once, give each a `ForkedCall`.
  */
 export abstract class Call implements Sink, Abortable {
-  /** A later call has a higher id. */
-  readonly id: number = ++lastId;
   below: Work | undefined = undefined;
   /** Attempts started so far. */
   attempts: number = 0;
@@ -87,6 +89,8 @@ export abstract class Call implements Sink, Abortable {
     readonly operation: Operation,
     readonly instance: unknown,
     readonly args: readonly unknown[],
+    /** A later call has a higher id. */
+    readonly id: number = nextCallId(),
   ) {}
 
   /** Whether results arrive as items. */
@@ -135,9 +139,9 @@ export abstract class Call implements Sink, Abortable {
     return this.enclosing?.deadline ?? Infinity;
   }
 
-  /** Whether the call may have to end while its work is still under way. */
-  get interruptible(): boolean {
-    return this.signals !== undefined || !this.operation.chain.neverCancels;
+  /** Whether a caller can still abort the call. */
+  get abortable(): boolean {
+    return this.signals !== undefined;
   }
 
   start(): void {
@@ -149,17 +153,17 @@ export abstract class Call implements Sink, Abortable {
     this.starting = false;
   }
 
+  /** Starts in the middle of a first attempt, which has left the fast path. The links see the time at which that began. */
+  resume(path: FastPath, started: FastCall): void {
+    this.starting = true;
+    this.startedAt = started.startedAt;
+    path.resume(this, this, started);
+    this.starting = false;
+  }
+
   /** `performance.now()`. It costs as much as a policy, so all share one reading on the way to the first attempt. */
   now(): number {
     return this.starting && this.attempts === 0 ? (this.startedAt ??= performance.now()) : performance.now();
-  }
-
-  /** Tells `listener` what becomes of the result of an attempt or a fallback. */
-  follow(result: Promise<unknown>, listener: SourceListener): void {
-    result.then(
-      (value) => listener.onEnd(value),
-      (error: unknown) => listener.onError(error),
-    );
   }
 
   measure(): CallTiming {

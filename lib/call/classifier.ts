@@ -43,8 +43,12 @@ export class Classifier {
     return outcome === 'ignored' && !inconclusive;
   }
 
+  get checksValues(): boolean {
+    return this.failing.length > 0;
+  }
+
   classifyValue(value: unknown): Failure | undefined {
-    return this.failing.length > 0 && this.failsOn(value) ? new FailedResult(this.method, value) : undefined;
+    return this.checksValues && this.failsOn(value) ? new FailedResult(this.method, value) : undefined;
   }
 
   private failsOn(value: unknown): boolean {

@@ -30,7 +30,6 @@ export class Execution implements Work, SourceListener, ExecutionContext {
   private ended = false;
   private emitted = false;
   private source: Source | undefined = undefined;
-  private controller: AbortController | undefined = undefined;
   private cancellation: Failure | undefined = undefined;
 
   constructor(
@@ -38,6 +37,7 @@ export class Execution implements Work, SourceListener, ExecutionContext {
     readonly call: Call,
     private readonly sink: Sink,
     readonly attempt: number,
+    private controller: AbortController | undefined = undefined,
   ) {
     sink.below = this;
   }
@@ -72,7 +72,7 @@ export class Execution implements Work, SourceListener, ExecutionContext {
       const result = needsContext(call.operation) ? this.invokeInContext() : this.task.invoke(call, this);
       if (call.streams) this.read(result);
       else if (this.task.isImmediate?.(result, call)) this.onEnd(result);
-      else call.follow(Promise.resolve(result), this);
+      else Promise.resolve(result).then(this.onEnd.bind(this), this.onError.bind(this));
     } catch (error) {
       this.onError(error);
     }

@@ -54,10 +54,6 @@ export abstract class ForkedCall extends Call {
     return this.origin.inheritedDeadline;
   }
 
-  override get interruptible(): boolean {
-    return true;
-  }
-
   override onWorkStarted(): void {
     super.onWorkStarted();
     this.origin.onWorkStarted();

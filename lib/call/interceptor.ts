@@ -2,6 +2,7 @@ import type { Call } from './call.js';
 import type { Classifier } from './classifier.js';
 import type { EventPublisher } from './events.js';
 import type { Failure } from './failure.js';
+import type { FastPath } from './fast-path.js';
 
 /**
  * Receives what becomes of a piece of work: any number of items, then exactly one `complete` or `fail`.
@@ -27,8 +28,8 @@ export interface Work {
 
 /** One step in a method's chain. It never throws: all that goes wrong reaches the sink. */
 export interface Interceptor {
-  /** Set if neither this step nor any after it cancels work once begun, which makes a call for a promise cheaper. */
-  readonly neverCancels?: boolean;
+  /** Set only if all the steps after this one have one too. It is always safe to leave out. */
+  readonly fastPath?: FastPath | undefined;
   run(call: Call, sink: Sink): void;
   /** The refusal that `run` would give now, if any, so that an earlier step need not queue a doomed call. */
   refusal?(call: Call): Failure | undefined;

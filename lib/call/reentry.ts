@@ -4,14 +4,10 @@ import type { Interceptor, Sink } from './interceptor.js';
 
 /** Sends a call that one method makes to another on the same instance down a shorter chain. */
 export class ReentrySwitch implements Interceptor {
-  readonly neverCancels: boolean | undefined;
-
   constructor(
     private readonly fromOutside: Interceptor,
     private readonly fromInside: Interceptor,
-  ) {
-    this.neverCancels = fromOutside.neverCancels && fromInside.neverCancels;
-  }
+  ) {}
 
   // Decided here and not when the method is called: a stream may be read after the outer call has ended.
   run(call: Call, sink: Sink): void {

@@ -7,14 +7,10 @@ const MAX_HELD_ITEMS = 1000;
 
 /** Holds a stream's items back until one matches `startsAt`. To the policies above, the stream has sent nothing yet. */
 export class StreamStartInterceptor implements Interceptor {
-  readonly neverCancels: boolean | undefined;
-
   constructor(
     private readonly startsAt: (item: unknown) => boolean,
     private readonly next: Interceptor,
-  ) {
-    this.neverCancels = next.neverCancels;
-  }
+  ) {}
 
   run(call: Call, sink: Sink): void {
     this.next.run(call, call.streams ? new HeldItems(sink, call, this.startsAt) : sink);

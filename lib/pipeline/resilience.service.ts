@@ -1,5 +1,5 @@
 import type { AttemptContext } from '../call/call-context.js';
-import { callAsPromise } from '../call/callers/promise.call.js';
+import { callAsPromise } from '../call/callers/fast.call.js';
 import { keySelector } from '../call/key.js';
 import { OptionPath, ResilienceConfigError } from '../options/option-path.js';
 import { protectedFetch, type FetchOptions } from './fetch/protected-fetch.js';

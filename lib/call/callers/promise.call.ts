@@ -1,18 +1,16 @@
 import { Call, type Operation } from '../call.js';
 import { FailedResult, type Failure } from '../failure.js';
-import type { SourceListener } from '../sources/source.js';
 
-/** A call that nothing can interrupt makes no promise of its own: its caller gets one chained to the method's. */
-class PromiseCall extends Call {
+/** A call for a promise. It makes the promise last, since a refusal or a fallback often ends the call as it starts. */
+export class PromiseCall extends Call {
+  resolve: ((value: unknown) => void) | undefined = undefined;
+  reject: ((error: unknown) => void) | undefined = undefined;
   private state: 'pending' | 'fulfilled' | 'rejected' = 'pending';
   private outcome: unknown = undefined;
-  private chained: Promise<unknown> | undefined = undefined;
-  private resolve: ((value: unknown) => void) | undefined = undefined;
-  private reject: ((error: unknown) => void) | undefined = undefined;
 
   // Written out, since the compiler's own would spread `arguments` on every call.
-  constructor(operation: Operation, instance: unknown, args: readonly unknown[]) {
-    super(operation, instance, args);
+  constructor(operation: Operation, instance: unknown, args: readonly unknown[], id: number) {
+    super(operation, instance, args, id);
   }
 
   get streams(): boolean {
@@ -26,21 +24,13 @@ class PromiseCall extends Call {
       // No chain throws, unless the stack overflows.
       return Promise.reject(error);
     }
-    return this.chained ?? this.promise();
+    return this.promise();
   }
 
-  override follow(result: Promise<unknown>, listener: SourceListener): void {
-    if (!this.starting || this.interruptible) return super.follow(result, listener);
-    this.chained = result.then(
-      (value) => {
-        listener.onEnd(value);
-        return this.answer();
-      },
-      (error: unknown) => {
-        listener.onError(error);
-        return this.answer();
-      },
-    );
+  /** For the end of a `then` callback. A retry or a fallback leaves the call pending. */
+  answer(): unknown {
+    if (this.state === 'rejected') throw this.outcome;
+    return this.state === 'fulfilled' ? this.outcome : this.promise();
   }
 
   item(): void {}
@@ -63,12 +53,6 @@ class PromiseCall extends Call {
     this.outcome = outcome;
   }
 
-  /** What the chained promise settles with. A retry or a fallback leaves the call pending. */
-  private answer(): unknown {
-    if (this.state === 'rejected') throw this.outcome;
-    return this.state === 'fulfilled' ? this.outcome : this.promise();
-  }
-
   private promise(): Promise<unknown> {
     if (this.state === 'fulfilled') return Promise.resolve(this.outcome);
     if (this.state === 'rejected') return Promise.reject(this.outcome);
@@ -77,8 +61,4 @@ class PromiseCall extends Call {
       this.reject = reject;
     });
   }
-}
-
-export function callAsPromise(operation: Operation, instance: unknown, args: readonly unknown[]): Promise<unknown> {
-  return new PromiseCall(operation, instance, args).run();
 }

@@ -1,6 +1,6 @@
 import { types } from 'node:util';
 import { Logger } from '@nestjs/common';
-import { callAsPromise } from '../../call/callers/promise.call.js';
+import { callAsPromise } from '../../call/callers/fast.call.js';
 import { within } from '../../call/time/within.js';
 import { storedName } from '../../database/stored-text.js';
 import { messageOf } from '../../options/callbacks.js';

@@ -1,5 +1,5 @@
 import type { ModulesContainer } from '@nestjs/core';
-import { callAsPromise } from '../../call/callers/promise.call.js';
+import { callAsPromise } from '../../call/callers/fast.call.js';
 import type { Database } from '../../database/database.js';
 import { storedName } from '../../database/stored-text.js';
 import { OptionPath } from '../../options/option-path.js';

@@ -112,7 +112,7 @@ export class BulkheadPartition implements LimitOwner {
     this.owner.onLimitChange(this, limit, previous);
   }
 
-  private hasRoom(rank: Rank): boolean {
+  hasRoom(rank: Rank): boolean {
     const { limit, active, reserves } = this;
     // An adaptive limit is an estimate, and not a hard bound. Going over it wastes less than a reserve does.
     if (rank === HIGH && reserves) return active < Math.min(limit * HIGH_OVERSHOOT, this.limits.maxConcurrent);

@@ -1,5 +1,6 @@
 import type { Call } from '../../call/call.js';
 import { Failure } from '../../call/failure.js';
+import { FastStep, type FastCall, type FastPath } from '../../call/fast-path.js';
 import type { CallSite, Interceptor, Sink } from '../../call/interceptor.js';
 import type { KeySelector } from '../../call/key.js';
 import { CancellableDelay } from '../../call/time/cancellable-delay.js';
@@ -14,6 +15,7 @@ import { CallDurations, type CallDuration } from './call-duration.js';
 import { NORMAL, type Rank, type RankSelector } from './priority.js';
 
 export class BulkheadInterceptor implements Interceptor {
+  readonly fastPath: FastPath | undefined;
   readonly queueDeadlines: Deadlines | undefined;
   /** Each method has its own, since the methods of one bulkhead may differ. */
   private readonly durations: CallDurations | undefined;
@@ -28,6 +30,9 @@ export class BulkheadInterceptor implements Interceptor {
     const { queueTimeout, maxQueue } = state.limits;
     this.queueDeadlines = queueTimeout === undefined ? undefined : new Deadlines(queueTimeout);
     this.durations = maxQueue > 0 ? new CallDurations() : undefined;
+    if (!selectKey && !selectRank && !this.durations) {
+      this.fastPath = next.fastPath && new FastBulkhead(next.fastPath, state.of(undefined)!);
+    }
   }
 
   run(call: Call, sink: Sink): void {
@@ -53,6 +58,29 @@ export class BulkheadInterceptor implements Interceptor {
   refuse(reason: BulkheadRefusal = 'full'): Failure {
     const { name: policy, method } = this.site;
     return Failure.lazy('refusal', () => new BulkheadFullError({ policy, method, reason }));
+  }
+}
+
+class FastBulkhead extends FastStep {
+  constructor(
+    next: FastPath,
+    private readonly partition: BulkheadPartition,
+  ) {
+    super(next);
+  }
+
+  override tryEnter(call: FastCall): boolean {
+    return this.partition.hasRoom(NORMAL) && this.next.tryEnter(call) && this.partition.tryEnter(NORMAL);
+  }
+
+  override succeed(call: FastCall, now: number | undefined): void {
+    this.next.succeed(call, now);
+    this.partition.leave();
+  }
+
+  resume(call: Call, sink: Sink, started: FastCall): void {
+    const admitted = new AdmittedCall(sink, call, this.partition, undefined);
+    this.next.resume(call, admitted.admit(undefined, undefined), started);
   }
 }
 

@@ -40,7 +40,7 @@ export class Circuit implements ProbedCircuit {
   /** Set by a call. The owner hears of no further call until it is cleared. */
   busy: boolean = false;
   evicted: boolean = false;
-  /** Set by the first call that a timeout could end. From then on, every call is timed. */
+  /** Set once a timeout could end one of its calls. From then on, every call is timed. */
   latency: RecentLatency | undefined = undefined;
   readonly nestedFailures: NestedFailures = new NestedFailures();
   private shown: CircuitState = 'closed';
@@ -122,6 +122,13 @@ export class Circuit implements ProbedCircuit {
     if (activeRemoteOpen && !this.admitsAll) return activeRemoteOpen.refuses;
     if (phase.state === 'closed' || this.admitsAll) return false;
     return phase.state === 'open' || !(this.hasRoomForProbe(phase.probes) || Probe.isInside(phase.probes));
+  }
+
+  /** What `admit` would give, if it has nothing to decide and nobody to tell. */
+  get routinePermit(): Permit | undefined {
+    const { phase } = this;
+    if (phase.state !== 'closed' || phase.slowStart || this.remoteOpen || !this.busy) return undefined;
+    return this.currentMode === 'disabled' ? undefined : phase.permit;
   }
 
   /** Lets a call through, or refuses it with `undefined`. */

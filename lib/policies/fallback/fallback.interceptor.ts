@@ -2,6 +2,7 @@ import { Logger } from '@nestjs/common';
 import type { Call } from '../../call/call.js';
 import { Execution } from '../../call/execution.js';
 import { Failure, ThrownFailure } from '../../call/failure.js';
+import { FastStep, type FastCall, type FastPath } from '../../call/fast-path.js';
 import { Link, type CallSite, type Interceptor, type Sink } from '../../call/interceptor.js';
 import { holdsBodyOf } from '../../call/response-body.js';
 import { stackOf } from '../../options/callbacks.js';
@@ -14,7 +15,7 @@ import type { StaleOwners } from './stale-owners.js';
 const logger = new Logger('Fallback');
 
 export class FallbackInterceptor implements Interceptor {
-  readonly neverCancels: boolean | undefined;
+  readonly fastPath: FastPath | undefined;
   private readonly staleSteps: readonly StaleStep[];
 
   constructor(
@@ -23,8 +24,8 @@ export class FallbackInterceptor implements Interceptor {
     private readonly owners: StaleOwners,
     private readonly next: Interceptor,
   ) {
-    this.neverCancels = next.neverCancels;
     this.staleSteps = settings.steps.filter((step) => step.kind === 'stale');
+    if (this.staleSteps.length === 0) this.fastPath = next.fastPath && new FastFallback(next.fastPath, this);
   }
 
   run(call: Call, sink: Sink): void {
@@ -45,6 +46,19 @@ export class FallbackInterceptor implements Interceptor {
       lowest = memory;
     }
     this.next.run(call, lowest);
+  }
+}
+
+class FastFallback extends FastStep {
+  constructor(
+    next: FastPath,
+    private readonly policy: FallbackInterceptor,
+  ) {
+    super(next);
+  }
+
+  resume(call: Call, sink: Sink, started: FastCall): void {
+    this.next.resume(call, new CoveredCall(sink, call, this.policy), started);
   }
 }
 

@@ -15,7 +15,7 @@ export class FallbackTask implements Task {
   }
 
   isImmediate(result: unknown, call: Call): boolean {
-    return !call.interruptible && typeof (result as Partial<PromiseLike<unknown>> | undefined)?.then !== 'function';
+    return !call.abortable && typeof (result as Partial<PromiseLike<unknown>> | undefined)?.then !== 'function';
   }
 
   classifyError(error: unknown): Failure {

@@ -1,6 +1,7 @@
 import { signalAmong } from '../../call/argument-signal.js';
 import type { Call } from '../../call/call.js';
 import { FailedResult, type Failure } from '../../call/failure.js';
+import { FastStep, type FastCall, type FastPath } from '../../call/fast-path.js';
 import { Link, type CallSite, type Interceptor, type Sink } from '../../call/interceptor.js';
 import { CancellableDelay } from '../../call/time/cancellable-delay.js';
 import type { RetryBudget } from './retry-budget.js';
@@ -12,7 +13,7 @@ import type { RetrySettings } from './retry.options.js';
 const SPREAD = 0.2;
 
 export class RetryInterceptor implements Interceptor {
-  readonly neverCancels: boolean | undefined;
+  readonly fastPath: FastPath | undefined;
 
   constructor(
     readonly site: CallSite<RetryEvent | BudgetExhaustedEvent>,
@@ -23,12 +24,31 @@ export class RetryInterceptor implements Interceptor {
     readonly waits: boolean,
     readonly next: Interceptor,
   ) {
-    this.neverCancels = next.neverCancels;
+    this.fastPath = next.fastPath && new FastRetry(next.fastPath, this);
   }
 
   run(call: Call, sink: Sink): void {
     this.budget?.countCall(call.now());
     this.next.run(call, new RetriedCall(sink, call, this));
+  }
+}
+
+class FastRetry extends FastStep {
+  constructor(
+    next: FastPath,
+    private readonly policy: RetryInterceptor,
+  ) {
+    super(next);
+  }
+
+  override tryEnter(call: FastCall): boolean {
+    if (!this.next.tryEnter(call)) return false;
+    this.policy.budget?.countCall(call.now());
+    return true;
+  }
+
+  resume(call: Call, sink: Sink, started: FastCall): void {
+    this.next.resume(call, new RetriedCall(sink, call, this.policy), started);
   }
 }
 

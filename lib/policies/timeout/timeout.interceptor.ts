@@ -1,5 +1,6 @@
 import type { Call } from '../../call/call.js';
 import { Failure } from '../../call/failure.js';
+import { FastStep, type FastCall, type FastPath } from '../../call/fast-path.js';
 import { Link, type CallSite, type Interceptor, type Sink } from '../../call/interceptor.js';
 import { Deadline, Deadlines, type Expiring } from '../../call/time/deadlines.js';
 import { StreamProgress } from './stream-progress.js';
@@ -57,6 +58,7 @@ abstract class TimedLink extends Link implements Expiring {
 type AttemptLimits = { readonly [Phase in 'attempt' | 'idle' | 'reader']: PhaseLimit | undefined };
 
 export class AttemptTimeoutInterceptor implements Interceptor {
+  readonly fastPath: FastPath | undefined;
   private readonly limits: AttemptLimits;
 
   constructor(
@@ -67,10 +69,40 @@ export class AttemptTimeoutInterceptor implements Interceptor {
     const limitOf = (phase: keyof AttemptLimits): PhaseLimit | undefined =>
       settings[phase] ? new PhaseLimit(site, phase, settings[phase]) : undefined;
     this.limits = { attempt: limitOf('attempt'), idle: limitOf('idle'), reader: limitOf('reader') };
+    this.fastPath = next.fastPath && new FastTimeout(next.fastPath, this.limits);
   }
 
   run(call: Call, sink: Sink): void {
-    this.next.run(call, new TimedAttempt(sink, call, this.limits));
+    this.next.run(call, new TimedAttempt(sink, call, this.limits).start());
+  }
+}
+
+class FastTimeout extends FastStep {
+  constructor(
+    next: FastPath,
+    private readonly limits: AttemptLimits,
+  ) {
+    super(next);
+  }
+
+  override tryEnter(call: FastCall): boolean {
+    const limit = this.limits.attempt;
+    if (!limit || !this.next.tryEnter(call)) return false;
+    limit.add((call.deadline = new Deadline(call)), call.now());
+    return true;
+  }
+
+  override succeed(call: FastCall, now: number | undefined): void {
+    this.next.succeed(call, now);
+    call.deadline!.clear();
+  }
+
+  /** The attempt is about to end, so the link needs no deadline of its own. */
+  resume(call: Call, sink: Sink, started: FastCall): void {
+    started.deadline!.clear();
+    const attempt = new TimedAttempt(sink, call, this.limits);
+    this.next.resume(call, attempt, started);
+    if (started.timedOut) attempt.expire();
   }
 }
 
@@ -86,9 +118,14 @@ class TimedAttempt extends TimedLink {
     super(above);
     call.measure();
     this.limit = limits.attempt;
-    if (!this.limit) return;
-    this.limit.add(this.deadline, call.now());
-    call.attemptDeadline = this.deadline.at;
+  }
+
+  start(): this {
+    const { call, limit, deadline } = this;
+    if (!limit) return this;
+    limit.add(deadline, call.now());
+    call.attemptDeadline = deadline.at;
+    return this;
   }
 
   override item(value: unknown): void {
