@@ -3,7 +3,7 @@ import { Keyv } from 'keyv';
 import { CircuitBreaker, Fallback, FeatureToggle, FeatureToggles, type StaleOptions } from 'nestjs-breakwater';
 import { firstValueFrom } from 'rxjs';
 import { emits, fails, hangs, KINDS, STREAM_KINDS, succeeds, type Behaviour } from '../support/dependency.js';
-import { httpError, protect, type Protected } from '../support/protect.js';
+import { broken, httpError, protect, type Protected } from '../support/protect.js';
 import { advance } from '../support/time.js';
 
 const stale = (options: Partial<StaleOptions> = {}) => ({ stale: { key: (query: any) => query, ...options } });
@@ -166,4 +166,14 @@ describe('a Keyv whose adapter', () => {
     await advance();
     expect(write).toHaveBeenCalledTimes(1000);
   });
+});
+
+it.each([
+  ['throws', broken],
+  ['returns an object', () => ({}) as string],
+])('runs the call, and logs once, when the key of a stale result %s', async (_, key) => {
+  const app = await protect('promise', [Fallback([stale({ key }), { value: 'spare' }])]);
+  expect(await ask(app, 'q', succeeds('good'))).toEqual(['good']);
+  expect(await ask(app, 'q', down)).toEqual(['spare']);
+  expect(app.logs.texts('error')).toEqual([expect.stringContaining('stale.key of Client.run failed')]);
 });

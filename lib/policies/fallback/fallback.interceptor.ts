@@ -5,6 +5,7 @@ import { Failure, ThrownFailure } from '../../call/failure.js';
 import { FastStep, type FastCall, type FastPath } from '../../call/fast-path.js';
 import { Link, type CallSite, type Interceptor, type Sink } from '../../call/interceptor.js';
 import { holdsBodyOf } from '../../call/response-body.js';
+import { LogThrottle } from '../../call/time/log-throttle.js';
 import { stackOf } from '../../options/callbacks.js';
 import type { FallbackEvent } from './fallback.events.js';
 import type { FallbackSettings, FallbackStep, StaleStep } from './fallback.options.js';
@@ -17,6 +18,7 @@ const logger = new Logger('Fallback');
 export class FallbackInterceptor implements Interceptor {
   readonly fastPath: FastPath | undefined;
   private readonly staleSteps: readonly StaleStep[];
+  private readonly keyErrors = new LogThrottle();
 
   constructor(
     readonly site: CallSite<FallbackEvent>,
@@ -31,21 +33,29 @@ export class FallbackInterceptor implements Interceptor {
   run(call: Call, sink: Sink): void {
     const covered = new CoveredCall(sink, call, this);
     if (this.staleSteps.length === 0) this.next.run(call, covered);
-    else this.runRemembered(call, sink, covered);
+    else this.runRemembered(call, covered);
   }
 
-  private runRemembered(call: Call, sink: Sink, covered: CoveredCall): void {
+  private runRemembered(call: Call, covered: CoveredCall): void {
     let lowest: Sink = covered;
     for (const step of this.staleSteps) {
       // Taken now, since the method may change its arguments.
       const key = step.key(call);
-      if (key instanceof Failure) return sink.fail(key);
-      if (key === undefined) continue;
+      if (key instanceof Failure) this.reportBrokenKey(key);
+      if (typeof key !== 'string') continue;
       const memory = new RememberedCall(lowest, call, step.storage.resultsOf(this.owners.ownerOf(call.instance)), key);
       (covered.memories ??= new Map()).set(step, memory);
       lowest = memory;
     }
     this.next.run(call, lowest);
+  }
+
+  private reportBrokenKey({ error }: Failure): void {
+    if (!this.keyErrors.allows()) return;
+    logger.error(
+      `stale.key of ${this.site.method} failed, so the call neither stores nor gets a result`,
+      stackOf(error),
+    );
   }
 }
 
