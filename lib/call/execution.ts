@@ -72,10 +72,14 @@ export class Execution implements Work, SourceListener, ExecutionContext {
       const result = needsContext(call.operation) ? this.invokeInContext() : this.task.invoke(call, this);
       if (call.streams) this.read(result);
       else if (this.task.isImmediate?.(result, call)) this.onEnd(result);
-      else Promise.resolve(result).then(this.onEnd.bind(this), this.onError.bind(this));
+      else this.follow(Promise.resolve(result));
     } catch (error) {
       this.onError(error);
     }
+  }
+
+  follow(result: Promise<unknown>): void {
+    result.then(this.onEnd.bind(this), this.onError.bind(this));
   }
 
   enter<T>(work: () => T): T {

@@ -1,8 +1,9 @@
 import { getEventListeners } from 'node:events';
 import { expect, it } from '@jest/globals';
 import fc from 'fast-check';
+import type { RootOptions } from '../support/app.js';
 import { METER_TOKENS } from './mixes/decorators.js';
-import { scenes, type Scene } from './mixes/scenes.js';
+import { forFastPath, scenes, type Scene } from './mixes/scenes.js';
 import { Stage } from './mixes/stage.js';
 
 const numRuns = Number(process.env.MODEL_RUNS ?? 50);
@@ -59,26 +60,47 @@ function expectNoCircuitOpened({ scene, outer, inner, logs }: Stage) {
   expect(opened.filter((line) => !(isExcused && line.includes(outer.name)))).toEqual([]);
 }
 
-function check(healthy: boolean) {
-  const property = fc.asyncProperty(scenes(healthy), async (scene: Scene) => {
-    const stage = new Stage(scene);
-    try {
-      await stage.start();
-      await stage.play();
-      expectEachCallEndedOnce(stage);
-      await expectAllGivenBack(stage);
-      if (healthy) expectNoCircuitOpened(stage);
-    } finally {
-      await stage.stop();
-    }
-  });
+async function play(scene: Scene, healthy: boolean, options?: RootOptions) {
+  const stage = new Stage(scene, options);
+  try {
+    await stage.start();
+    await stage.play();
+    const seen = { endings: stage.endings, events: stage.events.map((event) => JSON.stringify(event)).sort() };
+    expectEachCallEndedOnce(stage);
+    await expectAllGivenBack(stage);
+    if (healthy) expectNoCircuitOpened(stage);
+    return seen;
+  } finally {
+    await stage.stop();
+  }
+}
+
+function check(healthy: boolean, run: (scene: Scene) => Promise<unknown>) {
+  const property = fc.asyncProperty(scenes(healthy), async (scene) => void (await run(scene)));
   return fc.assert(property, { seed, numRuns, includeErrorInReport: true });
 }
 
-it('ends each call once and gives everything back, under any mix of policies', () => check(false), TIME_LIMIT);
+it(
+  'ends each call once and gives everything back, under any mix of policies',
+  () => check(false, (scene) => play(scene, false)),
+  TIME_LIMIT,
+);
 
 it(
   'never opens the circuit of a dependency that answers well and in time, under any mix',
-  () => check(true),
+  () => check(true, (scene) => play(scene, true)),
+  TIME_LIMIT,
+);
+
+// A method that must check its results has no fast path.
+const OFF_THE_FAST_PATH = { defaults: { failOn: () => false } };
+
+it.each(['failing', 'healthy'])(
+  'keeps those rules on the fast path, and gives the same results and events as off it, with a %s dependency',
+  (dependency) =>
+    check(dependency === 'healthy', async (scene) => {
+      const playWith = (options?: RootOptions) => play(forFastPath(scene), dependency === 'healthy', options);
+      expect(await playWith()).toEqual(await playWith(OFF_THE_FAST_PATH));
+    }),
   TIME_LIMIT,
 );

@@ -6,6 +6,8 @@ import type { FastCall, FastPath } from '../fast-path.js';
 import type { Deadline } from '../time/deadlines.js';
 import { PromiseCall } from './promise.call.js';
 
+const TIMED_OUT = Symbol('timed out');
+
 /** A call for a promise that stays one small object until its attempt fails or times out. */
 class FastPromiseCall implements FastCall, AttemptContext {
   startedAt: number | undefined = undefined;
@@ -15,8 +17,8 @@ class FastPromiseCall implements FastCall, AttemptContext {
   deadline: Deadline | undefined = undefined;
   execution: Execution | undefined = undefined;
   private readonly id: number = nextCallId();
+  private result: Promise<unknown> | undefined = undefined;
   private resolve: ((value: unknown) => void) | undefined = undefined;
-  private reject: ((error: unknown) => void) | undefined = undefined;
 
   constructor(
     private readonly path: FastPath,
@@ -37,57 +39,47 @@ class FastPromiseCall implements FastCall, AttemptContext {
     return (this.startedAt ??= performance.now());
   }
 
-  /** Without a timeout, the call cannot end before its attempt. So it needs no promise of its own. */
   run(): Promise<unknown> {
-    if (!this.deadline) return this.invoke().then(this.succeed.bind(this), this.fail.bind(this));
-    const promise = new Promise((resolve, reject) => {
-      this.resolve = resolve;
-      this.reject = reject;
-    });
-    this.invoke().then(this.onEnd.bind(this), this.onError.bind(this));
-    return promise;
-  }
-
-  expire(): void {
-    this.timedOut = true;
-    this.resume();
-  }
-
-  private invoke(): Promise<unknown> {
     try {
-      return Promise.resolve(this.operation.invoke(this.instance, this.args, this));
+      const ending = this.deadline ? this.invokeUntilDeadline() : this.invoke();
+      return ending.then(this.end.bind(this), this.fail.bind(this));
     } catch (error) {
-      return Promise.reject(error);
+      return new Promise((resolve) => resolve(this.fail(error)));
     }
   }
 
-  private succeed(value: unknown): unknown {
+  /** Through the promise, so that the call goes on in the async context of its caller. */
+  expire(): void {
+    this.resolve!(TIMED_OUT);
+  }
+
+  private invokeUntilDeadline(): Promise<unknown> {
+    let onError: (error: unknown) => void;
+    const ending = new Promise((resolve, reject) => {
+      this.resolve = resolve;
+      onError = reject;
+    });
+    (this.result = this.invoke()).then(this.resolve, onError!);
+    return ending;
+  }
+
+  private invoke(): Promise<unknown> {
+    return Promise.resolve(this.operation.invoke(this.instance, this.args, this));
+  }
+
+  private end(value: unknown): unknown {
+    if (value === TIMED_OUT) return this.fail(value);
     this.path.succeed(this, this.startedAt === undefined ? undefined : performance.now());
     return value;
   }
 
   private fail(error: unknown): unknown {
-    const call = this.resume();
-    this.onError(error);
-    return call.answer();
-  }
-
-  private onEnd(value: unknown): void {
-    if (this.execution) this.execution.onEnd(value);
-    else this.resolve!(this.succeed(value));
-  }
-
-  private onError(error: unknown): void {
-    if (!this.execution) this.resume();
-    this.execution!.onError(error);
-  }
-
-  private resume(): PromiseCall {
     const call = new PromiseCall(this.operation, this.instance, this.args, this.id);
-    call.resolve = this.resolve;
-    call.reject = this.reject;
+    this.timedOut = error === TIMED_OUT;
     call.resume(this.path, this);
-    return call;
+    if (this.timedOut) this.execution!.follow(this.result!);
+    else this.execution!.onError(error);
+    return call.answer();
   }
 }
 

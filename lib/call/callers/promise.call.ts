@@ -3,8 +3,8 @@ import { FailedResult, type Failure } from '../failure.js';
 
 /** A call for a promise. It makes the promise last, since a refusal or a fallback often ends the call as it starts. */
 export class PromiseCall extends Call {
-  resolve: ((value: unknown) => void) | undefined = undefined;
-  reject: ((error: unknown) => void) | undefined = undefined;
+  private resolve: ((value: unknown) => void) | undefined = undefined;
+  private reject: ((error: unknown) => void) | undefined = undefined;
   private state: 'pending' | 'fulfilled' | 'rejected' = 'pending';
   private outcome: unknown = undefined;
 

@@ -6,23 +6,28 @@ export interface Expiring {
   expire(): void;
 }
 
-/** An entry of a `Deadlines` list. It remembers the async context that made it, and expires there. */
-export class Deadline extends AsyncResource {
+/** Makes `owner` expire in the async context that made this, and not in that of the shared timer. */
+export class InCurrentContext extends AsyncResource implements Expiring {
+  constructor(private readonly owner: Expiring) {
+    super('ResilienceDeadline');
+  }
+
+  expire(): void {
+    this.runInAsyncScope(() => this.owner.expire());
+  }
+}
+
+/** An entry of a `Deadlines` list. */
+export class Deadline {
   at: number = NaN;
   list: Deadlines | undefined = undefined;
   earlier: Deadline | undefined = undefined;
   later: Deadline | undefined = undefined;
 
-  constructor(private readonly owner: Expiring) {
-    super('ResilienceDeadline');
-  }
+  constructor(readonly owner: Expiring) {}
 
   clear(): void {
     this.list?.remove(this);
-  }
-
-  expire(): void {
-    this.runInAsyncScope(() => this.owner.expire());
   }
 }
 
@@ -92,7 +97,7 @@ export class Deadlines {
       while (this.first && this.first.at <= now) {
         const due = this.first;
         this.remove(due);
-        due.expire();
+        due.owner.expire();
       }
     } finally {
       this.setTimer();

@@ -4,7 +4,7 @@ import { FastStep, type FastCall, type FastPath } from '../../call/fast-path.js'
 import type { CallSite, Interceptor, Sink } from '../../call/interceptor.js';
 import type { KeySelector } from '../../call/key.js';
 import { CancellableDelay } from '../../call/time/cancellable-delay.js';
-import { Deadline, Deadlines, type Expiring } from '../../call/time/deadlines.js';
+import { Deadline, Deadlines, InCurrentContext, type Expiring } from '../../call/time/deadlines.js';
 import type { Waiter } from '../../call/wait-queue.js';
 import { AdmittedCall, type Borrower } from './admitted-call.js';
 import type { BulkheadPartition } from './bulkhead-partition.js';
@@ -115,7 +115,7 @@ class QueuedCall extends AdmittedCall implements Expiring, WaitingCall, Borrower
     const waiter = (this.waiter = this.partition.queue(this, rank));
     if (!waiter) return this.fail(policy.refuse());
     this.leaveQueue = call.enterQueue();
-    policy.queueDeadlines?.add((this.deadline = new Deadline(this)));
+    policy.queueDeadlines?.add((this.deadline = new Deadline(new InCurrentContext(this))));
     if (parent) (parent.borrowers ??= new Set()).add(this);
     CancellableDelay.until(this, waiter.turn, () => {
       this.endWait();

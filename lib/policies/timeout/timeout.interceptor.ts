@@ -2,7 +2,7 @@ import type { Call } from '../../call/call.js';
 import { Failure } from '../../call/failure.js';
 import { FastStep, type FastCall, type FastPath } from '../../call/fast-path.js';
 import { Link, type CallSite, type Interceptor, type Sink } from '../../call/interceptor.js';
-import { Deadline, Deadlines, type Expiring } from '../../call/time/deadlines.js';
+import { Deadline, Deadlines, InCurrentContext, type Expiring } from '../../call/time/deadlines.js';
 import { StreamProgress } from './stream-progress.js';
 import { CallTimeoutError, type TimeoutPhase } from './timeout.error.js';
 import type { TimeoutEvent } from './timeout.events.js';
@@ -39,7 +39,7 @@ abstract class TimedLink extends Link implements Expiring {
 
   constructor(above: Sink) {
     super(above);
-    this.deadline = new Deadline(this);
+    this.deadline = new Deadline(new InCurrentContext(this));
   }
 
   abstract expire(): void;

@@ -108,7 +108,7 @@ const call = (healthy: boolean) =>
 export const scenes = (healthy: boolean) =>
   record({
     context: fc.boolean(),
-    /** Whether metrics and a listener are on. Without them, a call takes a shorter path. */
+    /** Whether metrics and a listener are on. */
     observed: pick(true, true, true, false),
     asksProvider: fc.boolean(),
     outer: mix,
@@ -120,6 +120,43 @@ export const scenes = (healthy: boolean) =>
     answers: fc.array(answer(healthy), { minLength: 1, maxLength: 6, size: 'max' }),
     calls: fc.array(call(healthy), { minLength: 1, maxLength: healthy ? 24 : 10, size: 'max' }),
   });
+
+/** `scene` without all that would keep its calls off the fast path. */
+export function forFastPath(scene: Scene): Scene {
+  const simplify = ({ breaker, timeout, fallback, bulkhead, ...mix }: Mix): Mix => ({
+    ...mix,
+    ...Object.fromEntries(SLOW_POLICIES.map((policy) => [policy, undefined])),
+    kind: 'promise',
+    declaresKind: true,
+    breaker: breaker && { ...breaker, keyed: false, countsSlowCalls: false },
+    timeout: timeout && { attempt: SHORTEST_TIMEOUT },
+    fallback: fallback?.source === 'stale' ? undefined : fallback,
+    bulkhead: bulkhead && {
+      ...bulkhead,
+      maxQueue: 0,
+      queueTimeout: undefined,
+      adaptive: false,
+      keyed: false,
+      prioritised: false,
+    },
+  });
+  const { outer, nested, answers, calls } = scene;
+  return {
+    ...scene,
+    context: false,
+    outer: simplify(outer),
+    nested: nested?.inner && { ...nested, inner: simplify(nested.inner) },
+    // The two paths take different numbers of promise turns, which would decide a race between things of one instant.
+    answers: answers.map((answer) => ({ ...answer, ms: answer.ms || 6 })),
+    calls: calls.map((call, index) => ({
+      ...call,
+      afterMs: call.afterMs + 1,
+      signal: index % 4 === 3 ? call.signal : undefined,
+    })),
+  };
+}
+
+const SLOW_POLICIES = ['rateLimit', 'metered', 'hedge', 'coalesce', 'toggle', 'background', 'custom'];
 
 export type Scene = ValueOf<ReturnType<typeof scenes>>;
 export type Mix = Scene['outer'];

@@ -9,7 +9,7 @@ import {
 } from 'nestjs-breakwater';
 import { Observable } from 'rxjs';
 import { prometheus } from '../../metrics/exporters.js';
-import { CapturedLogs } from '../../support/app.js';
+import { CapturedLogs, type RootOptions } from '../../support/app.js';
 import { httpError } from '../../support/protect.js';
 import { Clock } from './clock.js';
 import { customPolicy, decoratorsOf } from './decorators.js';
@@ -49,6 +49,8 @@ function workable(mix: Mix, callsItself: boolean): Mix {
 export class Stage {
   readonly logs = new CapturedLogs();
   readonly events: any[] = [];
+  /** How and when each call ended. */
+  readonly endings: unknown[] = [];
   readonly metrics = prometheus();
   readonly signals = new Set<AbortSignal>();
   readonly outer: Method;
@@ -60,7 +62,10 @@ export class Stage {
   private module: any;
   private answered = 0;
 
-  constructor(readonly scene: Scene) {
+  constructor(
+    readonly scene: Scene,
+    private readonly options: RootOptions = {},
+  ) {
     const { outer, nested } = scene;
     this.outer = new Method('Outer', workable(outer, nested !== undefined && !nested.inner));
     this.inner = nested && (nested.inner ? new Method('Inner', workable(nested.inner, false)) : this.outer);
@@ -78,7 +83,7 @@ export class Stage {
   async start() {
     const { context, observed, asksProvider } = this.scene;
     const toggleProvider = { getBooleanDetails: async () => ({ value: true }) };
-    const options = { context, toggles: { feature: true }, ...(asksProvider && { toggleProvider }) };
+    const options = { ...this.options, context, toggles: { feature: true }, ...(asksProvider && { toggleProvider }) };
     const imports = [ResilienceModule.forRoot(options), ...(observed ? [this.metrics.module()] : [])];
     const providers = this.methods.flatMap((method) => this.providersOf(method));
     this.module = await Test.createTestingModule({ imports, providers }).setLogger(this.logs).compile();
@@ -95,11 +100,13 @@ export class Stage {
 
   /** Makes the calls of the scene. Returns when all has ended, or after a minute. */
   async play() {
-    for (const planned of this.scene.calls) {
+    for (const [index, planned] of this.scene.calls.entries()) {
       if (planned.afterMs > 0) await this.clock.advance(planned.afterMs);
       this.operate(planned.operator);
       const { key, priority } = planned;
-      this.call(this.outer, { key, priority, nests: true }, this.signalFor(planned), planned).catch(() => {});
+      void this.call(this.outer, { key, priority, nests: true }, this.signalFor(planned), planned)
+        .catch((error) => String(error))
+        .then((outcome) => (this.endings[index] = { outcome, at: this.clock.now }));
     }
     await this.clock.advance(60_000, () => this.isQuiet);
   }
@@ -117,8 +124,8 @@ export class Stage {
     this.open.calls++;
     try {
       const answer = method.instance.run(request, signal);
-      if (kind === 'promise') await answer;
-      else if (kind === 'observable') await this.subscribe(answer, reading);
+      if (kind === 'promise') return await answer;
+      if (kind === 'observable') await this.subscribe(answer, reading);
       else await this.iterate(kind === 'async-iterable' ? answer : await answer, reading);
     } finally {
       this.open.calls--;
