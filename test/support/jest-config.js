@@ -2,7 +2,7 @@ import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 
 /** The same decorator output as tsconfig.json asks of tsc. Types are not checked. */
-const swc = {
+export const swc = {
   swcrc: false,
   jsc: {
     target: 'es2023',
@@ -10,6 +10,8 @@ const swc = {
     transform: { legacyDecorator: true, decoratorMetadata: true, useDefineForClassFields: false },
   },
 };
+
+export const swcToCommonJs = { ...swc, module: { type: 'commonjs' } };
 
 /** What the Jest configurations of all the suites have in common. */
 export const common = {
@@ -22,7 +24,7 @@ export const common = {
   testEnvironment: '<rootDir>/test/support/environment.js',
   resolver: '<rootDir>/test/support/resolver.cjs',
   extensionsToTreatAsEsm: ['.ts'],
-  transform: { '\\.ts$': ['@swc/jest', swc], '\\.cts$': ['@swc/jest', { ...swc, module: { type: 'commonjs' } }] },
+  transform: { '\\.ts$': ['@swc/jest', swc], '\\.cts$': ['@swc/jest', swcToCommonJs] },
   moduleNameMapper: {
     '^nestjs-breakwater$': '<rootDir>/lib/index.ts',
     '^nestjs-breakwater/(.+)$': '<rootDir>/lib/$1/index.ts',

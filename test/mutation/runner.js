@@ -1,0 +1,112 @@
+// A test runner for Stryker that loads the tests once. Jest would load Nest and the library again for each mutant and
+// test file, which takes a hundred times longer than a test.
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { declareClassPlugin, PluginKind } from '@stryker-mutator/api/plugin';
+import { determineHitLimitReached, DryRunStatus, MutantRunStatus, TestStatus } from '@stryker-mutator/api/test-runner';
+
+/** The tests on fake time. Each surviving mutant runs all the tests that reach it, so tests that wait are too slow. */
+const FOLDERS = ['call', 'metrics', 'options', 'pipeline', 'policies', 'testing'];
+const LEFT_OUT = /otel\.spec|500,000 keys|compiles decorators|event loop was blocked/;
+
+/** Only one process makes the dry run, and all need its durations. */
+const DURATIONS_FILE = 'durations.json';
+const DRY_RUN_LIMIT_MS = 120_000;
+
+// Tests replace the globals.
+const { setTimeout, clearTimeout, performance } = globalThis;
+const stryker = (globalThis.__stryker__ ??= {});
+const load = (file) => import(pathToFileURL(resolve(file)).href);
+
+class InProcessRunner {
+  /** For each source file, the tests that have killed its mutants, latest first. */
+  killers = new Map();
+  failStep = () => {};
+
+  capabilities() {
+    return { reloadEnvironment: false };
+  }
+
+  async init() {
+    const { collect, tests, jest } = await load('test/mutation/jest-globals.js');
+    this.jest = jest;
+    await load('test/support/app.js');
+    const files = FOLDERS.flatMap((folder) =>
+      readdirSync(join('test', folder)).map((name) => `test/${folder}/${name}`),
+    );
+    for (const file of files) if (file.endsWith('.spec.js')) await collect(file, () => load(file));
+    this.tests = tests.filter(({ name }) => !LEFT_OUT.test(name));
+    for (const event of ['uncaughtException', 'unhandledRejection']) process.on(event, (error) => this.failStep(error));
+  }
+
+  async dryRun() {
+    const results = [];
+    for (const [index, test] of this.tests.entries()) {
+      const id = String(index);
+      const startedAt = performance.now();
+      stryker.currentTestId = id;
+      const failureMessage = await this.run(test, DRY_RUN_LIMIT_MS);
+      const status = failureMessage ? TestStatus.Failed : TestStatus.Success;
+      results.push({ id, name: test.name, status, failureMessage, timeSpentMs: performance.now() - startedAt });
+    }
+    stryker.currentTestId = undefined;
+    writeFileSync(DURATIONS_FILE, JSON.stringify(results.map(({ timeSpentMs }) => timeSpentMs)));
+    return { status: DryRunStatus.Complete, tests: results, mutantCoverage: stryker.mutantCoverage };
+  }
+
+  async mutantRun({ activeMutant, testFilter, hitLimit }) {
+    const durations = (this.durations ??= JSON.parse(readFileSync(DURATIONS_FILE, 'utf8')));
+    const killers = this.killers.get(activeMutant.fileName) ?? [];
+    const quickestFirst = testFilter.toSorted((a, b) => durations[a] - durations[b]);
+    const ids = new Set([...killers.filter((id) => testFilter.includes(id)), ...quickestFirst]);
+
+    let nrOfTests = 0;
+    Object.assign(stryker, { hitLimit, hitCount: 0 });
+    for (const id of ids) {
+      nrOfTests++;
+      const limitMs = 1_000 + 5 * durations[id];
+      stryker.activeMutant = activeMutant.id;
+      const failureMessage = await this.run(this.tests[id], limitMs);
+      stryker.activeMutant = undefined;
+      if (!failureMessage) continue;
+
+      // The test may have failed for what an earlier mutant left behind. Stryker then tries again in a new process.
+      if (await this.run(this.tests[id], limitMs)) process.exit(1);
+      if (determineHitLimitReached(stryker.hitCount, hitLimit)) return { status: MutantRunStatus.Timeout };
+      this.killers.set(activeMutant.fileName, [id, ...killers.filter((other) => other !== id)]);
+      return { status: MutantRunStatus.Killed, killedBy: [id], failureMessage, nrOfTests };
+    }
+    return { status: MutantRunStatus.Survived, nrOfTests };
+  }
+
+  /** Runs one test with all its hooks. Returns its first failure, if any. */
+  async run({ suites, body }, limitMs) {
+    const before = suites.flatMap((suite) => [...suite.beforeAll, ...suite.beforeEach]);
+    const after = suites.toReversed().flatMap((suite) => [...suite.afterEach, ...suite.afterAll]);
+    let failure;
+    for (const step of [...before, body]) failure ??= await this.runStep(step, limitMs);
+    this.jest.restoreAllMocks();
+    for (const step of after) {
+      const laterFailure = await this.runStep(step, limitMs);
+      failure ??= laterFailure;
+    }
+    return failure;
+  }
+
+  async runStep(step, limitMs) {
+    const timer = setTimeout(() => this.failStep(`No end after ${Math.round(limitMs)} ms`), limitMs);
+    try {
+      await new Promise((resolve, reject) => {
+        this.failStep = reject;
+        Promise.resolve().then(step).then(resolve, reject);
+      });
+    } catch (error) {
+      return `Failed: ${error?.message ?? error}`.slice(0, 500);
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+}
+
+export const strykerPlugins = [declareClassPlugin(PluginKind.TestRunner, 'in-process', InProcessRunner)];
