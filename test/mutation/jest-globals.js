@@ -27,7 +27,7 @@ export function describe(title, define) {
 
 export function it(title, body) {
   const name = [...suites.map((suite) => suite.title), title].join(' ').trim();
-  tests.push({ name, body, suites: [...suites] });
+  tests.push({ name, file: suites[1].title, body, suites: [...suites] });
 }
 
 describe.each = eachOf(describe, false);

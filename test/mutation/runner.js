@@ -14,13 +14,16 @@ const LEFT_OUT = /otel\.spec|500,000 keys|compiles decorators|event loop was blo
 const DURATIONS_FILE = 'durations.json';
 const DRY_RUN_LIMIT_MS = 120_000;
 
+/** A mutant that no test has killed in this time counts as surviving. Some are reached by a minute of tests. */
+const SEARCH_MS = Number(process.env.MUTANT_SEARCH_MS ?? 3_000);
+
 // Tests replace the globals.
 const { setTimeout, clearTimeout, performance } = globalThis;
 const stryker = (globalThis.__stryker__ ??= {});
 const load = (file) => import(pathToFileURL(resolve(file)).href);
 
 class InProcessRunner {
-  /** For each source file, the tests that have killed its mutants, latest first. */
+  /** For each source file, the tests that have killed its mutants. */
   killers = new Map();
   failStep = () => {};
 
@@ -57,15 +60,21 @@ class InProcessRunner {
 
   async mutantRun({ activeMutant, testFilter, hitLimit }) {
     const durations = (this.durations ??= JSON.parse(readFileSync(DURATIONS_FILE, 'utf8')));
-    const killers = this.killers.get(activeMutant.fileName) ?? [];
-    const quickestFirst = testFilter.toSorted((a, b) => durations[a] - durations[b]);
-    const ids = new Set([...killers.filter((id) => testFilter.includes(id)), ...quickestFirst]);
+    const { fileName } = activeMutant;
+    const killers = this.killers.get(fileName) ?? new Set();
+    this.killers.set(fileName, killers);
+    // Quick tests come first, above all those that are likely to kill.
+    const [, topic] = /.*\blib.(?:policies.)?([\w-]+)/.exec(fileName);
+    const rankOf = (id) => durations[id] / (killers.has(id) ? 100 : this.tests[id].file.includes(topic) ? 10 : 1);
+    const ids = testFilter.toSorted((a, b) => rankOf(a) - rankOf(b));
 
     let nrOfTests = 0;
+    const giveUpAt = performance.now() + SEARCH_MS;
     Object.assign(stryker, { hitLimit, hitCount: 0 });
     for (const id of ids) {
+      if (performance.now() > giveUpAt) break;
       nrOfTests++;
-      const limitMs = 1_000 + 5 * durations[id];
+      const limitMs = 500 + 5 * durations[id];
       stryker.activeMutant = activeMutant.id;
       const failureMessage = await this.run(this.tests[id], limitMs);
       stryker.activeMutant = undefined;
@@ -74,7 +83,7 @@ class InProcessRunner {
       // The test may have failed for what an earlier mutant left behind. Stryker then tries again in a new process.
       if (await this.run(this.tests[id], limitMs)) process.exit(1);
       if (determineHitLimitReached(stryker.hitCount, hitLimit)) return { status: MutantRunStatus.Timeout };
-      this.killers.set(activeMutant.fileName, [id, ...killers.filter((other) => other !== id)]);
+      killers.add(id);
       return { status: MutantRunStatus.Killed, killedBy: [id], failureMessage, nrOfTests };
     }
     return { status: MutantRunStatus.Survived, nrOfTests };
