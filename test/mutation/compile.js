@@ -14,8 +14,8 @@ for (const folder of ['lib', 'test', 'bench']) {
     const code = transformFileSync(file, name.endsWith('.cts') ? swcToCommonJs : swc)
       .code.replace(/(?<=from )'@jest\/globals'/, importOf('test/mutation/jest-globals.js'))
       .replace(/(?<=from )'nestjs-breakwater(\/[\w-]+)?'/g, (_, subpath = '') => importOf(`lib${subpath}/index.js`));
-    // Stryker counts coverage in every run, though only its dry run needs that. It makes the library several times slower.
-    const quicker = code.replace('function cover() {', '$& if (ns.activeMutant) return;');
+    // Only the dry run needs coverage, which is slow to count. Under a mutant, the runner uses these calls to end a loop.
+    const quicker = code.replace('function cover() {', '$& if (ns.activeMutant) return ns.onStatement();');
     writeFileSync(file.replace(/ts$/, 'js'), quicker);
   }
 }

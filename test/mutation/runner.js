@@ -4,7 +4,8 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { declareClassPlugin, PluginKind } from '@stryker-mutator/api/plugin';
-import { determineHitLimitReached, DryRunStatus, MutantRunStatus, TestStatus } from '@stryker-mutator/api/test-runner';
+import { DryRunStatus, MutantRunStatus, TestStatus } from '@stryker-mutator/api/test-runner';
+import { onStatement, runTest } from './run-test.js';
 
 /** The tests on fake time. Each surviving mutant runs all the tests that reach it, so tests that wait are too slow. */
 const FOLDERS = ['call', 'metrics', 'options', 'pipeline', 'policies', 'testing'];
@@ -12,20 +13,19 @@ const LEFT_OUT = /otel\.spec|500,000 keys|compiles decorators|event loop was blo
 
 /** Only one process makes the dry run, and all need its durations. */
 const DURATIONS_FILE = 'durations.json';
-const DRY_RUN_LIMIT_MS = 120_000;
+const DRY_RUN_MS = 10_000;
 
 /** A mutant that no test has killed in this time counts as surviving. Some are reached by a minute of tests. */
 const SEARCH_MS = Number(process.env.MUTANT_SEARCH_MS ?? 3_000);
 
-// Tests replace the globals.
-const { setTimeout, clearTimeout, performance } = globalThis;
-const stryker = (globalThis.__stryker__ ??= {});
+// Tests replace the global.
+const { performance } = globalThis;
+const stryker = Object.assign((globalThis.__stryker__ ??= {}), { onStatement });
 const load = (file) => import(pathToFileURL(resolve(file)).href);
 
 class InProcessRunner {
   /** For each source file, the tests that have killed its mutants. */
   killers = new Map();
-  failStep = () => {};
 
   capabilities() {
     return { reloadEnvironment: false };
@@ -40,7 +40,6 @@ class InProcessRunner {
     );
     for (const file of files) if (file.endsWith('.spec.js')) await collect(file, () => load(file));
     this.tests = tests.filter(({ name }) => !LEFT_OUT.test(name));
-    for (const event of ['uncaughtException', 'unhandledRejection']) process.on(event, (error) => this.failStep(error));
   }
 
   async dryRun() {
@@ -49,7 +48,7 @@ class InProcessRunner {
       const id = String(index);
       const startedAt = performance.now();
       stryker.currentTestId = id;
-      const failureMessage = await this.run(test, DRY_RUN_LIMIT_MS);
+      const failureMessage = await runTest(test, DRY_RUN_MS, this.jest);
       const status = failureMessage ? TestStatus.Failed : TestStatus.Success;
       results.push({ id, name: test.name, status, failureMessage, timeSpentMs: performance.now() - startedAt });
     }
@@ -58,7 +57,7 @@ class InProcessRunner {
     return { status: DryRunStatus.Complete, tests: results, mutantCoverage: stryker.mutantCoverage };
   }
 
-  async mutantRun({ activeMutant, testFilter, hitLimit }) {
+  async mutantRun({ activeMutant, testFilter }) {
     const durations = (this.durations ??= JSON.parse(readFileSync(DURATIONS_FILE, 'utf8')));
     const { fileName } = activeMutant;
     const killers = this.killers.get(fileName) ?? new Set();
@@ -70,51 +69,23 @@ class InProcessRunner {
 
     let nrOfTests = 0;
     const giveUpAt = performance.now() + SEARCH_MS;
-    Object.assign(stryker, { hitLimit, hitCount: 0 });
     for (const id of ids) {
       if (performance.now() > giveUpAt) break;
       nrOfTests++;
-      const limitMs = 500 + 5 * durations[id];
-      stryker.activeMutant = activeMutant.id;
-      const failureMessage = await this.run(this.tests[id], limitMs);
-      stryker.activeMutant = undefined;
+      const run = async (mutant) => {
+        stryker.activeMutant = mutant?.id;
+        return runTest(this.tests[id], durations[id], this.jest).finally(() => (stryker.activeMutant = undefined));
+      };
+      const failureMessage = await run(activeMutant);
       if (!failureMessage) continue;
-
       // The test may have failed for what an earlier mutant left behind. Stryker then tries again in a new process.
-      if (await this.run(this.tests[id], limitMs)) process.exit(1);
-      if (determineHitLimitReached(stryker.hitCount, hitLimit)) return { status: MutantRunStatus.Timeout };
+      if (await run(undefined)) process.exit(1);
+      // It may also have failed by chance.
+      if (!(await run(activeMutant))) continue;
       killers.add(id);
       return { status: MutantRunStatus.Killed, killedBy: [id], failureMessage, nrOfTests };
     }
     return { status: MutantRunStatus.Survived, nrOfTests };
-  }
-
-  /** Runs one test with all its hooks. Returns its first failure, if any. */
-  async run({ suites, body }, limitMs) {
-    const before = suites.flatMap((suite) => [...suite.beforeAll, ...suite.beforeEach]);
-    const after = suites.toReversed().flatMap((suite) => [...suite.afterEach, ...suite.afterAll]);
-    let failure;
-    for (const step of [...before, body]) failure ??= await this.runStep(step, limitMs);
-    this.jest.restoreAllMocks();
-    for (const step of after) {
-      const laterFailure = await this.runStep(step, limitMs);
-      failure ??= laterFailure;
-    }
-    return failure;
-  }
-
-  async runStep(step, limitMs) {
-    const timer = setTimeout(() => this.failStep(`No end after ${Math.round(limitMs)} ms`), limitMs);
-    try {
-      await new Promise((resolve, reject) => {
-        this.failStep = reject;
-        Promise.resolve().then(step).then(resolve, reject);
-      });
-    } catch (error) {
-      return `Failed: ${error?.message ?? error}`.slice(0, 500);
-    } finally {
-      clearTimeout(timer);
-    }
   }
 }
 

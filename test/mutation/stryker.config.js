@@ -11,9 +11,9 @@ export default {
   tempDirName: '.cache/mutation/sandbox',
   concurrency: '100%',
   dryRunTimeoutMinutes: 15,
-  // The runner ends a test that hangs. This limit is only for a loop that never yields.
-  timeoutMS: 20_000,
-  timeoutFactor: 3,
+  // The runner ends a test that hangs or loops. This limit is for a process that it cannot get back.
+  timeoutMS: 60_000,
+  timeoutFactor: 0,
   // A failed test may leave its application behind.
   maxTestRunnerReuse: 300,
   thresholds: { high: 90, low: 90, break: 90 },
