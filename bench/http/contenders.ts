@@ -1,13 +1,22 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { HttpModule, HttpService } from '@nestjs/axios';
-import { Injectable, type DynamicModule } from '@nestjs/common';
+import { Injectable } from '@nestjs/common';
 import type { AxiosResponse } from 'axios';
 import axiosRetry, { exponentialDelay } from 'axios-retry';
 import Opossum from 'opossum';
 import { firstValueFrom } from 'rxjs';
 import { ResilientHttpModule, type ResilientHttpModuleOptions } from '../../lib/http/index.js';
+import { CircuitBreaker, ResilienceModule } from '../../lib/index.js';
 import { startService } from '../support/application.js';
 
-export type Contender = 'plain' | 'breakwater' | 'axios-retry' | 'axios-retry with opossum';
+export type Contender =
+  | 'plain'
+  | 'plain, with one AsyncLocalStorage'
+  | 'breakwater'
+  | 'breakwater, in a protected method'
+  | 'breakwater, in a protected method, context: false'
+  | 'axios-retry'
+  | 'axios-retry with opossum';
 
 export interface ClientInput {
   readonly contender: Contender;
@@ -25,26 +34,35 @@ export type Get = () => Promise<AxiosResponse<{ sku?: string }>>;
 @Injectable()
 class Consumer {
   constructor(readonly http: HttpService) {}
-}
 
-async function startHttpService(module: DynamicModule): Promise<HttpService> {
-  return (await startService(Consumer, [module])).http;
+  @CircuitBreaker()
+  protectedGet(path: string): Promise<AxiosResponse<{ sku?: string }>> {
+    return firstValueFrom(this.http.get(path));
+  }
 }
 
 /** The others have no pool, so they take the hosts in turn. */
 export async function startContender({ contender, hosts, path = '/', timeout, options }: ClientInput): Promise<Get> {
   const common = { baseURL: hosts[0], timeout, proxy: false } as const;
-  if (contender === 'breakwater') {
+  if (contender.startsWith('breakwater')) {
+    const root = contender.endsWith('context: false') ? [ResilienceModule.forRoot({ context: false })] : [];
     const pool = hosts.length > 1 ? { hosts } : {};
-    const http = await startHttpService(ResilientHttpModule.register({ ...common, ...pool, ...options }));
-    return () => firstValueFrom(http.get(path));
+    const client = ResilientHttpModule.register({ ...common, ...pool, ...options });
+    const consumer = await startService(Consumer, [...root, client]);
+    return contender === 'breakwater'
+      ? () => firstValueFrom(consumer.http.get(path))
+      : () => consumer.protectedGet(path);
   }
 
-  const http = await startHttpService(HttpModule.register(common));
+  const { http } = await startService(Consumer, [HttpModule.register(common)]);
   let turn = 0;
   const get: Get = () =>
     firstValueFrom(http.get(path, hosts.length > 1 ? { baseURL: hosts[turn++ % hosts.length] } : undefined));
   if (contender === 'plain') return get;
+  if (contender === 'plain, with one AsyncLocalStorage') {
+    const storage = new AsyncLocalStorage<object>();
+    return () => storage.run({}, get);
+  }
 
   axiosRetry(http.axiosRef, { retries: 2, retryDelay: exponentialDelay });
   if (contender === 'axios-retry') return get;

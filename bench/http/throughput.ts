@@ -4,14 +4,21 @@ import { median, percentile } from '../support/statistics.js';
 import type { Burst, Rates } from './client.child.js';
 import { Testbed, warmUp, type Client } from './testbed.js';
 
-const CONTENDERS = ['plain', 'breakwater', 'axios-retry with opossum'] as const;
+const CONTENDERS = [
+  'plain',
+  'plain, with one AsyncLocalStorage',
+  'breakwater',
+  'breakwater, in a protected method',
+  'breakwater, in a protected method, context: false',
+  'axios-retry with opossum',
+] as const;
 type Samples = Record<(typeof CONTENDERS)[number], Rates[]>;
 
 const TURN: Burst = { requests: 1000, concurrency: 32 };
 const TURNS = 15;
 /** Two processes do not compile the same code alike. */
 const FRESH_STARTS = 3;
-const TARGET_PERCENT = 90;
+const TARGET_PERCENT = 95;
 
 async function measure(testbed: Testbed): Promise<Samples> {
   const hosts = await testbed.hosts(1, 0);

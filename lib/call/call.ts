@@ -21,6 +21,8 @@ export interface Operation {
   readonly tracksContext: boolean;
   /** Whether its work must be visible to calls on the same instance, even while `CallContext` is off. */
   readonly detectsReentry?: boolean;
+  /** Whether its work runs none of the user's code, and so need not turn `AsyncLocalStorage` on. */
+  readonly isLeaf?: boolean;
   /** Whether the work goes on whatever becomes of its caller. */
   readonly detached?: boolean;
   /** Whether the work goes on when the incoming request around it is cancelled. */

@@ -27,10 +27,12 @@ export interface Task {
 export class Execution implements Work, SourceListener, ExecutionContext {
   handingOver: boolean = false;
   settled: boolean = false;
+  cancellation: Failure | undefined = undefined;
+  /** For work of our own that can do without `signal`. */
+  onCancel: (() => void) | undefined = undefined;
   private ended = false;
   private emitted = false;
   private source: Source | undefined = undefined;
-  private cancellation: Failure | undefined = undefined;
 
   constructor(
     private readonly task: Task,
@@ -132,6 +134,7 @@ export class Execution implements Work, SourceListener, ExecutionContext {
       recordAbortedAttempt(reason.error, this.call);
       this.controller.abort(reason.error);
     }
+    this.onCancel?.();
     this.source?.close();
     if (this.emitted && this.call.left) this.sink.complete(undefined);
     else this.sink.fail(reason);
@@ -156,5 +159,5 @@ export class Execution implements Work, SourceListener, ExecutionContext {
 }
 
 function needsContext(operation: Operation): boolean {
-  return operation.tracksContext || operation.detectsReentry === true;
+  return (operation.tracksContext && !operation.isLeaf) || operation.detectsReentry === true;
 }

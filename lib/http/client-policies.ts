@@ -42,11 +42,12 @@ export class ClientPolicies {
   constructor(
     private readonly settings: ClientSettings,
     private readonly runtime: Runtime,
+    { isLeaf }: { isLeaf: boolean },
   ) {
     this.path = new OptionPath(`A request of HttpService "${settings.name}"`);
-    this.usual = { pipeline: new Pipeline(configOf(settings), request) };
+    this.usual = { pipeline: new Pipeline({ ...configOf(settings), isLeaf }, request) };
     // How a request learns that the decorated method that made it was cancelled.
-    runtime.trackContext();
+    runtime.trackContextByDefault();
     runtime.add([this.usual.pipeline]);
   }
 

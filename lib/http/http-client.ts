@@ -16,11 +16,15 @@ import { HttpCall } from './request/http.call.js';
 import { Router } from './request/router.js';
 import { StallMonitor } from './request/stall-monitor.js';
 
+const getAdapter: (choice: AxiosRequestConfig['adapter'], config: AxiosRequestConfig) => AxiosAdapter =
+  axios.getAdapter;
+
 /** An axios instance whose adapter runs each request under the client's policies. Interceptors so run only once. */
 export class HttpClient implements Client {
   readonly axios: AxiosInstance;
   readonly router: Router;
   readonly transport: AxiosAdapter;
+  readonly usesNodeAdapter: boolean;
   readonly policies: ClientPolicies;
   readonly events: EventBus;
   readonly stalls: StallMonitor = new StallMonitor();
@@ -33,8 +37,12 @@ export class HttpClient implements Client {
   ) {
     this.events = runtime.states.events;
     this.router = new Router(settings.base, settings.axios.baseURL, pool !== undefined);
-    this.policies = new ClientPolicies(settings, runtime);
-    this.transport = transportOf(settings.axios);
+    const choice = settings.axios.adapter ?? axios.defaults.adapter;
+    // An unknown adapter stops startup here.
+    this.usesNodeAdapter = getAdapter(choice, settings.axios) === axios.getAdapter('http');
+    // Looked up for each request, since `env.fetch` may differ.
+    this.transport = (config) => getAdapter(choice, config)(config);
+    this.policies = new ClientPolicies(settings, runtime, { isLeaf: this.usesNodeAdapter });
     this.axios = axios.create({ ...settings.axios, adapter: (config) => this.send(config) });
     // In place of axios's 0, so that a request which asks for no timeout can be told from one that says nothing.
     this.axios.defaults.timeout = settings.axios.timeout;
@@ -65,13 +73,4 @@ export class HttpClient implements Client {
   private send(config: InternalAxiosRequestConfig): Promise<AxiosResponse> {
     return new Promise((resolve, reject) => new HttpCall(this, config, resolve, reject).start());
   }
-}
-
-/** The adapter that axios would use. That depends on each request, since `env.fetch` may differ. */
-function transportOf(options: AxiosRequestConfig): AxiosAdapter {
-  const choice = options.adapter ?? axios.defaults.adapter;
-  const getAdapter: (adapters: typeof choice, config: AxiosRequestConfig) => AxiosAdapter = axios.getAdapter;
-  // An unknown adapter stops startup.
-  getAdapter(choice, options);
-  return (config) => getAdapter(choice, config)(config);
 }

@@ -44,6 +44,8 @@ export interface MethodConfig {
   readonly classPolicies?: ReadonlySet<Policy>;
   /** Whether the method is a controller's, and so serves this service's own clients. */
   readonly inbound?: boolean;
+  /** See `Operation.isLeaf`. */
+  readonly isLeaf?: boolean;
   readonly declaredKind?: ReturnKind;
   /** Takes the place of every policy's `key` option. */
   readonly selectKey?: KeySelector;

@@ -12,7 +12,10 @@ export interface ResilienceModuleOptions extends PolicyModuleOptions {
   policies?: Record<string, PolicyOptions>;
   /** Say what errors mean, for all methods. They are asked after a method's own rules and before the built-in ones. */
   classifiers?: readonly ErrorClassifier[];
-  /** Turns on `CallContext`, and cancels nested calls with their parent. Default false. */
+  /**
+   * Turns on `CallContext`, and cancels nested calls with their parent. By default it is off, unless the application uses
+   * the HTTP client or `fetch`. The server module always turns it on.
+   */
   context?: Flag;
   /** Sets `Retry-After`, and gives microservice, WebSocket and GraphQL callers the error's code. Default true. */
   mapErrors?: Flag;
@@ -23,7 +26,7 @@ export interface ModuleSettings {
   readonly defaults: Layer;
   readonly policies: ReadonlyMap<string, Layer>;
   readonly classifiers: readonly ParsedClassifier[];
-  readonly context: boolean;
+  readonly context?: boolean;
   readonly mapErrors: boolean;
 }
 
@@ -44,7 +47,6 @@ export function readModuleOptions(options: unknown = {}): ModuleSettings {
     defaults: {},
     policies: new Map(),
     classifiers: [],
-    context: false,
     mapErrors: true,
     ...read(options, FOR_ROOT),
   };

@@ -25,6 +25,7 @@ export class Pipeline implements Operation {
   readonly detached: boolean;
   readonly outlivesRequest: boolean;
   readonly detectsReentry: boolean;
+  readonly isLeaf: boolean;
   private readonly rules: PolicyRule[] = [];
 
   constructor(
@@ -33,6 +34,7 @@ export class Pipeline implements Operation {
     public target: Target,
   ) {
     this.detectsReentry = config.classPolicies !== undefined;
+    this.isLeaf = config.isLeaf ?? false;
     const declared = new ActivePolicies(config.declared);
     this.detached = declared.with('detaches') !== undefined;
     this.outlivesRequest = declared.with('defers') !== undefined;

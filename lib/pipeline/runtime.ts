@@ -90,6 +90,11 @@ export class Runtime {
     this.pipelinesByName.forEach((pipelines) => pipelines.forEach((pipeline) => (pipeline.tracksContext = true)));
   }
 
+  /** The same, unless the application has said `context: false`. */
+  trackContextByDefault(): void {
+    if (this.settings.context !== false) this.trackContext();
+  }
+
   /** A copy of `pipeline` as it is now, with `top` above all its options. `top` must not configure shared state. */
   vary(pipeline: Pipeline, top: Layer, errorPath: OptionPath): Pipeline {
     const { config } = pipeline;

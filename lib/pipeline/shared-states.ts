@@ -36,7 +36,7 @@ export class SharedStates {
       contribute: (added) => void contributions.contributors.add(added),
     };
     for (const policy of POLICIES) this.states.set(policy, policy.createState?.(host));
-    this.tracksContext ||= options.context;
+    this.tracksContext ||= options.context === true;
   }
 
   of<State>(policy: Policy<Untyped, State>): State {

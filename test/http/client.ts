@@ -22,6 +22,7 @@ export async function startMethod(
   decorators: AsyncMethodDecorator[],
   work: (http: HttpService) => unknown,
   kind: 'promise' | 'observable' = 'promise',
+  root: RootOptions = {},
 ) {
   @Injectable()
   class Service {
@@ -35,7 +36,7 @@ export async function startMethod(
   for (const decorate of [...decorators, Returns(kind)].reverse()) decorate(Service.prototype, 'run', descriptor);
   Object.defineProperty(Service.prototype, 'run', descriptor);
 
-  const app = await startClient(options, {}, [Service]);
+  const app = await startClient(options, root, [Service]);
   return { ...app, run: () => app.get(Service).run() };
 }
 

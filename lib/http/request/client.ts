@@ -13,6 +13,8 @@ export interface Client {
   readonly router: Router;
   readonly pool: HostPool | undefined;
   readonly transport: AxiosAdapter;
+  /** Whether `transport` is axios's adapter for `node:http`, and not another or the user's own. */
+  readonly usesNodeAdapter: boolean;
   readonly events: EventBus;
   readonly stalls: StallMonitor;
 }

@@ -1,22 +1,15 @@
-import http, { type Agent, type ClientRequest, type RequestOptions } from 'node:http';
-import https from 'node:https';
+import type { Agent, ClientRequest, RequestOptions } from 'node:http';
 import type { Socket } from 'node:net';
 import type { AxiosRequestConfig } from 'axios';
-import { currentExecution, type CallerContext, type ExecutionContext } from '../../call/call-context.js';
+import type { ExecutionContext } from '../../call/call-context.js';
 import type { CallTiming } from '../../call/time/call-timing.js';
 import { TimeoutTimer } from '../../call/time/timer.js';
 import { SocketUse } from '../../pipeline/request/socket-use.js';
 import type { Client } from './client.js';
-
-interface RequestTaker {
-  addRequest(request: ClientRequest, options: RequestOptions, ...rest: unknown[]): void;
-}
-
-const connections = new WeakMap<CallerContext, Connection>();
-const watchedAgents = new WeakMap<Agent, Agent>();
+import { watchedAgents, type AgentWatcher } from './watched-agents.js';
 
 /** Follows the sockets of one attempt, redirects included. axios shows them to nobody but the agent. */
-export class Connection {
+export class Connection implements AgentWatcher {
   timedOut: boolean = false;
   private state: 'unseen' | 'pending' | 'made' = 'unseen';
   private socketUse: SocketUse | undefined = undefined;
@@ -29,9 +22,7 @@ export class Connection {
     private readonly client: Pick<Client, 'settings' | 'stalls'>,
     /** The host's share of the time. */
     private readonly timing: CallTiming,
-  ) {
-    connections.set(attempt, this);
-  }
+  ) {}
 
   /** True only where it is certain that no byte was sent. HTTP/2, tunnels and other adapters stay unseen. */
   get neverMade(): boolean {
@@ -39,19 +30,19 @@ export class Connection {
   }
 
   /** What to lay over the request's config, so that its sockets and redirects show here. */
-  hooksFor({ httpAgent, httpsAgent, proxy, beforeRedirect }: AxiosRequestConfig): AxiosRequestConfig {
+  hooksFor(config: AxiosRequestConfig): AxiosRequestConfig {
+    const { httpAgent, httpsAgent } = watchedAgents(config, this);
     return {
-      httpAgent: watched((httpAgent as Agent | undefined) ?? http.globalAgent, proxy),
-      httpsAgent: watched((httpsAgent as Agent | undefined) ?? https.globalAgent, proxy),
+      httpAgent,
+      httpsAgent,
       beforeRedirect: (...details) => {
         // The first request may have gone unseen, through a tunnel.
         this.state = 'made';
-        beforeRedirect?.(...details);
+        config.beforeRedirect?.(...details);
       },
     };
   }
 
-  /** `request` has just been given to `agent`. */
   follow(request: ClientRequest, agent: Agent, options: RequestOptions): void {
     if (this.state === 'unseen') this.state = 'pending';
     this.socketUse = undefined;
@@ -127,24 +118,4 @@ export class Connection {
 /** Whether the agent's `maxSockets` or `maxTotalSockets` makes the request wait. */
 function isQueued(request: ClientRequest, agent: Partial<Agent>): boolean {
   return Object.values(agent.requests ?? {}).some((queue) => (queue?.at(-1) as unknown) === request);
-}
-
-/** The agent behind a front that shows each socket to the current attempt's `Connection`. */
-function watched(agent: Agent & { options?: { proxyEnv?: unknown } }, proxy: AxiosRequestConfig['proxy']): Agent {
-  // To get round `proxyEnv` axios copies the agent, and it refuses to copy a front.
-  if (typeof agent !== 'object' || (proxy === false && agent.options?.proxyEnv)) return agent;
-  // One front for each agent, since axios caches its proxy agents by the agent's identity.
-  let front = watchedAgents.get(agent);
-  if (!front) {
-    const addRequest: RequestTaker['addRequest'] = (request, options, ...rest) => {
-      (agent as Agent & RequestTaker).addRequest(request, options, ...rest);
-      const attempt = currentExecution();
-      if (attempt) connections.get(attempt)?.follow(request, agent, options);
-    };
-    front = new Proxy(agent, {
-      get: (target, key): unknown => (key === 'addRequest' ? addRequest : Reflect.get(target, key)),
-    });
-    watchedAgents.set(agent, front);
-  }
-  return front;
 }

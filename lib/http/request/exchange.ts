@@ -10,6 +10,7 @@ import {
 import type { RequestCall } from '../../pipeline/request/request.call.js';
 import { DEADLINE_HEADER, SentDeadline } from '../../pipeline/request/sent-deadline.js';
 import type { Host, HostResult } from '../hosts/host.js';
+import { AttemptSignal } from './attempt-signal.js';
 import type { Client } from './client.js';
 import { Connection } from './connection.js';
 import { codeOfStatus, FailedExchange, isNetworkError } from './failed-exchange.js';
@@ -76,7 +77,7 @@ export class Exchange implements RequestAttempt {
     answer.config = config;
     this.answer = answer;
     // The call may have ended with another exchange, and then nothing else would free this one.
-    if (this.attempt.signal.aborted) this.release();
+    if (this.attempt.cancellation) this.release();
     const response = (this.response = withParsedBody(answer));
     const { status } = answer;
     this.deadline?.onAnswer(status);
@@ -86,15 +87,13 @@ export class Exchange implements RequestAttempt {
   }
 
   private async send(): Promise<AxiosResponse> {
-    const { client, config, host, deadline } = this;
-    const request = {
-      ...config,
-      ...this.connection.hooksFor(config),
-      ...(host && client.router.readdress(config, host.url)),
-      signal: this.attempt.signal,
+    const { client, config, attempt, host, deadline } = this;
+    const request = Object.assign(copyOf(config), this.connection.hooksFor(config), {
+      signal: client.usesNodeAdapter ? new AttemptSignal(attempt) : attempt.signal,
       timeout: 0,
       validateStatus: null,
-    } as InternalAxiosRequestConfig;
+    });
+    if (host) Object.assign(request, client.router.readdress(config, host.url));
     if (deadline) {
       // A copy, or the next attempt would take this value for the user's.
       const headers = (request.headers = new AxiosHeaders(request.headers));
@@ -106,7 +105,7 @@ export class Exchange implements RequestAttempt {
   /** Only once, and on a new connection. So a server that resets every request still fails the attempt. */
   private resendIfDropped(error: unknown): Promise<AxiosResponse> {
     const { attempt, connection } = this;
-    if (attempt.signal.aborted || !connection.wasDropped(error)) throw error;
+    if (attempt.cancellation || !connection.wasDropped(error)) throw error;
     connection.closeIdleSockets();
     if (!this.owner.mayResend()) throw error;
     this.connection = new Connection(attempt, this.client, this.timing);
@@ -115,9 +114,9 @@ export class Exchange implements RequestAttempt {
 
   private classify(error: unknown): unknown {
     const { attempt, connection } = this;
-    if (attempt.signal.aborted) {
-      if (this.isBlamedFor(attempt.signal.reason)) this.report('no answer');
-      return attempt.signal.reason;
+    if (attempt.cancellation) {
+      if (this.isBlamedFor(attempt.cancellation.error)) this.report('no answer');
+      return attempt.cancellation.error;
     }
     if (connection.timedOut) {
       this.report('no answer');
@@ -162,4 +161,12 @@ export class Exchange implements RequestAttempt {
     // We cannot know when, during a stall, the answer arrived.
     this.client.pool?.record(host, result, this.stalls?.stalledMs() ? undefined : ms);
   }
+}
+
+/** axios's config has no prototype, and a spread of such an object is several times slower than this loop. */
+function copyOf(config: InternalAxiosRequestConfig): InternalAxiosRequestConfig {
+  const copy: Record<PropertyKey, unknown> = {};
+  for (const key of Object.keys(config)) copy[key] = Reflect.get(config, key);
+  for (const key of Object.getOwnPropertySymbols(config)) copy[key] = Reflect.get(config, key);
+  return copy as unknown as InternalAxiosRequestConfig;
 }

@@ -59,7 +59,7 @@ function pipelineFor(runtime: Runtime, name: string): Pipeline {
   const uses = useConfigured(name, {}, FOR_ROOT.at('policies').at(name));
   const pipeline = new Pipeline({ method: FETCH_METHOD, name, uses }, request);
   // How a request learns that the decorated method that made it was cancelled.
-  runtime.trackContext();
+  runtime.trackContextByDefault();
   runtime.add([pipeline]);
   return pipeline;
 }

@@ -1,10 +1,10 @@
 import type { ExecutionContext } from '../../call/call-context.js';
+import type { Execution } from '../../call/execution.js';
 import { Failure } from '../../call/failure.js';
-import type { Work } from '../../call/interceptor.js';
 import { VERDICTS, type Verdict } from '../../call/verdict.js';
 
 /** The execution that a chain gives to the function under it. */
-export type AttemptExecution = ExecutionContext & Work;
+export type AttemptExecution = ExecutionContext & Pick<Execution, 'cancel' | 'cancellation' | 'onCancel'>;
 
 /** One attempt of an HTTP request. */
 export interface RequestAttempt {

@@ -1,0 +1,25 @@
+import type { GenericAbortSignal } from 'axios';
+import type { AttemptExecution } from '../../pipeline/request/request-attempt.js';
+
+type Listener = (event: { type: string }) => void;
+
+/** All that axios's own adapter needs of a signal. An `AbortSignal` costs more than all the policies of a request. */
+export class AttemptSignal implements GenericAbortSignal {
+  private listeners: Listener[] = [];
+
+  constructor(private readonly attempt: AttemptExecution) {
+    attempt.onCancel = () => this.listeners.forEach((listener) => listener({ type: 'abort' }));
+  }
+
+  get aborted(): boolean {
+    return this.attempt.cancellation !== undefined;
+  }
+
+  addEventListener(_type: string, listener: Listener): void {
+    this.listeners.push(listener);
+  }
+
+  removeEventListener(_type: string, listener: Listener): void {
+    this.listeners = this.listeners.filter((other) => other !== listener);
+  }
+}
