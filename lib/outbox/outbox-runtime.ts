@@ -85,8 +85,8 @@ export class OutboxRuntime {
     const extensions = [...this.extensions];
     const consumers = requireDistinct([
       ...this.publishers,
-      ...findHandlers(this.modules),
-      ...findStoredCalls(this.modules, this.runtime.states.of(retryLaterPolicy), database),
+      ...findHandlers(this.modules, this.runtime),
+      ...findStoredCalls(this.modules, this.runtime, database),
       ...extensions.flatMap((extension) => extension.findConsumers?.() ?? []),
     ]);
     try {

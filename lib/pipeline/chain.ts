@@ -1,4 +1,5 @@
 import { MethodInvoker } from '../call/attempt.js';
+import { FailureWatcher } from '../call/durable-run.js';
 import type { Interceptor, CallSite } from '../call/interceptor.js';
 import { OutcomeReporter } from '../call/outcome-reporter.js';
 import type { StepContext } from '../call/policy.js';
@@ -6,14 +7,17 @@ import { ReentrySwitch } from '../call/reentry.js';
 import { StreamStartInterceptor } from '../call/stream-start.js';
 import { ActivePolicies } from './active-policies.js';
 import { FaultInterceptor } from './faults/fault.interceptor.js';
-import { namesOf, type MethodConfig } from './method-config.js';
+import { namesOf } from './method-config.js';
 import type { PolicyKey } from './named-policies.js';
+import type { Pipeline } from './pipeline.js';
 import type { ResolvedConfig } from './resolved-config.js';
 import type { SharedStates } from './shared-states.js';
 import type { TestHooks } from './test-hooks.js';
 
 /** Inside the policies that hide a failure from the caller, and outside those that run the method several times. */
 const OUTCOME_EVENTS_POSITION = 400;
+/** Right inside the fallback. */
+const FAILURE_WATCHER_POSITION = 250;
 
 interface PlacedStep {
   readonly position: number;
@@ -21,24 +25,25 @@ interface PlacedStep {
 }
 
 export function buildChain(
-  config: MethodConfig,
+  pipeline: Pipeline,
   resolved: ResolvedConfig,
   states: SharedStates,
   testHooks: TestHooks | undefined,
 ): Interceptor {
+  const { config } = pipeline;
   // Detached work outlives the outer call, so the outer call's policies do not cover it.
-  if (!config.classPolicies || resolved.policies.with('detaches')) return link(config, resolved, states, testHooks);
+  if (!config.classPolicies || resolved.policies.with('detaches')) return link(pipeline, resolved, states, testHooks);
   const policies = resolved.policies.replacing([...config.classPolicies], new ActivePolicies());
   // The whole chain comes last, since a policy's state may keep the newest interceptor.
-  const fromInside = link(config, { ...resolved, policies }, states, testHooks, {
+  const fromInside = link(pipeline, { ...resolved, policies }, states, testHooks, {
     reportsOutcome: [...policies.all.keys()].some((policy) => 'key' in policy && policy.namesMethod),
   });
-  return new ReentrySwitch(link(config, resolved, states, testHooks), fromInside);
+  return new ReentrySwitch(link(pipeline, resolved, states, testHooks), fromInside);
 }
 
 /** Links the interceptors of a method by their positions, whatever the order of its decorators. */
 function link(
-  config: MethodConfig,
+  { config, isDurable }: Pipeline,
   { classifier, policies, reportedName }: ResolvedConfig,
   states: SharedStates,
   testHooks: TestHooks | undefined,
@@ -66,6 +71,8 @@ function link(
       position: OUTCOME_EVENTS_POSITION,
       create: (next) => new OutcomeReporter(siteOf(reportedName), next),
     });
+  if (isDurable && policies.with('recovers'))
+    steps.push({ position: FAILURE_WATCHER_POSITION, create: (next) => new FailureWatcher(next) });
 
   const methodInvoker = new MethodInvoker(classifier);
   const invoker = classifier.startsAt ? new StreamStartInterceptor(classifier.startsAt, methodInvoker) : methodInvoker;

@@ -22,6 +22,8 @@ export class Pipeline implements Operation {
   tracksContext: boolean = false;
   /** True if the application has not shown that it makes calls through this pipeline. */
   mayBeUnused: boolean = false;
+  /** True if the outbox stores the results of its calls. `Runtime.makeDurable` sets it. */
+  isDurable: boolean = false;
   readonly detached: boolean;
   readonly outlivesRequest: boolean;
   readonly detectsReentry: boolean;

@@ -95,6 +95,12 @@ export class Runtime {
     if (this.settings.context !== false) this.trackContext();
   }
 
+  /** Lets each `DurableRun` of `pipeline` see the failure that a fallback hides. Other chains do not pay for that. */
+  makeDurable(pipeline: Pipeline): void {
+    pipeline.isDurable = true;
+    if (pipeline.resolved) this.build(pipeline, pipeline.resolved);
+  }
+
   /** A copy of `pipeline` as it is now, with `top` above all its options. `top` must not configure shared state. */
   vary(pipeline: Pipeline, top: Layer, errorPath: OptionPath): Pipeline {
     const { config } = pipeline;
@@ -166,7 +172,7 @@ export class Runtime {
 
   private build(pipeline: Pipeline, resolved: ResolvedConfig): Pipeline {
     pipeline.resolved = resolved;
-    pipeline.chain = buildChain(pipeline.config, resolved, this.states, this.testHooks);
+    pipeline.chain = buildChain(pipeline, resolved, this.states, this.testHooks);
     pipeline.tracksContext = this.states.tracksContext;
     return pipeline;
   }

@@ -80,7 +80,7 @@ export class SagaRuntime {
     const store = new SagaStore(database, messages, settings.lease);
     this.definitions = findDefinitions(modules);
     const consumers = this.definitions.map((definition) => {
-      const executor = new StepExecutor(definition, database, this.cancellations, classifier);
+      const executor = new StepExecutor(definition, database, this.cancellations, classifier, runtime);
       const wakeRelays = (): void => messages.notifier.onCommitted([topicOf(definition.name)]);
       const missingMethods = new MissingMethods(definition, this.deployed, wakeRelays);
       const consumer = new SagaConsumer(definition, store, executor, missingMethods, (id) => this.results.lookAt(id));

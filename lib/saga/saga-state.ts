@@ -6,6 +6,7 @@ export interface SagaEvent {
   phase: 'step' | 'compensation';
   /** `skipped` is for a step that a later deploy has removed, and for its compensation. */
   outcome: 'done' | 'rejected' | 'failed' | 'skipped' | 'cancelled';
+  /** Why it did not succeed. With `done`, it is the error that a fallback answered for. */
   error?: string;
   /** In ISO 8601. */
   at: string;
@@ -52,7 +53,8 @@ export interface SagaState extends Progress {
 }
 
 export type StepOutcome =
-  | { readonly outcome: 'done'; readonly result?: unknown }
+  /** `replacedError` is set if the result is that of a fallback. */
+  | { readonly outcome: 'done'; readonly result?: unknown; readonly replacedError?: string }
   | { readonly outcome: 'skipped' }
   /** With `needsOperator`, the saga is stuck at this step instead of being undone. */
   | { readonly outcome: 'failed'; readonly error: string; readonly needsOperator?: true }
@@ -102,6 +104,7 @@ export function advance(state: SagaState, stepOutcome: StepOutcome): SagaState {
     phase: status === 'running' ? 'step' : 'compensation',
     outcome: stepOutcome.outcome,
     ...('error' in stepOutcome && { error: stepOutcome.error }),
+    ...('replacedError' in stepOutcome && { error: `A fallback answered for: ${stepOutcome.replacedError}` }),
     at: new Date().toISOString(),
   };
   const next = { ...state, ageMs: 0, history: [...state.history, event].slice(-MAX_HISTORY) };

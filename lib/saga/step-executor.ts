@@ -4,12 +4,14 @@ import type { Database } from '../database/database.js';
 import type { Transaction } from '../database/engine.js';
 import { storedError } from '../database/stored-text.js';
 import { OptionPath } from '../options/option-path.js';
-import { callMethod, requireSuccess, runToEnd } from '../outbox/consumers/call-method.js';
+import { callMethod, runToEnd } from '../outbox/consumers/call-method.js';
 import { isRefusal, toDeliveryFailure, type DeliveryFailure } from '../outbox/consumers/consumer.js';
+import { DurableMethod } from '../outbox/consumers/durable-method.js';
 import { toJson } from '../outbox/json.js';
 import type { Delivery } from '../outbox/store/claims.js';
 import { pipelineOf } from '../pipeline/binding/operation-for.js';
 import { methodsOf } from '../pipeline/decorated-method.js';
+import type { Runtime } from '../pipeline/runtime.js';
 import type { CancellationWatcher } from './cancellation-watcher.js';
 import { presentName, type Definition, type StepSettings } from './definition.js';
 import { CANCELLED, wasStuckHere, type SagaState, type StepOutcome } from './saga-state.js';
@@ -24,17 +26,23 @@ const MAX_SOLO_RUNS = 3;
 
 /** Makes one attempt of a step or compensation, and says what its result means. */
 export class StepExecutor {
+  /** The methods that have our decorators, by name. */
+  private readonly protectedMethods = new Map<string, DurableMethod>();
+
   constructor(
     private readonly definition: Definition,
     private readonly database: Database,
     private readonly cancellations: CancellationWatcher,
     /** For the steps that have no policy. */
     private readonly defaultClassifier: Classifier,
+    runtime: Runtime,
   ) {
     // Not the steps alone: a saga under way may still need a method that has lost its @Step.
     for (const method of new Set(methodsOf(definition.prototype).map(({ key }) => String(key)))) {
       const pipeline = pipelineOf(definition.instance, method);
-      if (pipeline) StepRun.watchTries(method, pipeline);
+      if (!pipeline) continue;
+      StepRun.watchTries(method, pipeline);
+      this.protectedMethods.set(method, new DurableMethod(pipeline, runtime));
     }
   }
 
@@ -49,8 +57,9 @@ export class StepExecutor {
     const limit = limitOf(state, delivery, settings);
     if (limit === 'exceeded') return { outcome: 'failed', error: 'Its last attempt was cut short' };
 
-    const pipeline = pipelineOf(definition.instance, method);
+    const protectedMethod = this.protectedMethods.get(method);
     const run = new StepRun(method, state, delivery.message, definition.renamed);
+    const durableRun = protectedMethod?.begin(run.context);
     if (state.status === 'running') this.cancellations.add(run);
     let returned = false;
     try {
@@ -59,13 +68,16 @@ export class StepExecutor {
         callMethod(definition.instance, method, [JSON.parse(state.input), run.context]),
       );
       returned = true;
-      requireSuccess(value, pipeline);
-      return await completeStep(method, state.status === 'running' ? value : undefined, run.end(value), tx);
+      protectedMethod?.requireSuccess(value, durableRun);
+      const ended = await completeStep(method, state.status === 'running' ? value : undefined, run.end(value), tx);
+      const failure = durableRun?.failure;
+      return failure && ended.outcome === 'done' ? { ...ended, replacedError: storedError(failure.error) } : ended;
     } catch (error) {
       run.end();
       if (run.signals.cancellation) return { outcome: 'cancelled', error: CANCELLED, mayHaveActed: true };
+      const classifier = protectedMethod?.pipeline.classifier ?? this.defaultClassifier;
       // A client may report our own abort as an error that looks like the other side's no.
-      if (!delivery.message.signal!.aborted && isRejection(error, pipeline?.classifier ?? this.defaultClassifier)) {
+      if (!delivery.message.signal!.aborted && isRejection(error, classifier)) {
         const mayHaveActed = wasTried(state, delivery) || returned || run.mayHaveActedBefore(error);
         return { outcome: 'rejected', error: storedError(error), mayHaveActed };
       }

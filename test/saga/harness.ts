@@ -66,7 +66,7 @@ export async function openReplica(options: OutboxModuleOptions, parts: (Provider
   const logs = new CapturedLogs();
   const module = await Test.createTestingModule({
     imports: [
-      ResilienceModule.forRoot({ classifiers }),
+      ResilienceModule.forRoot({ classifiers, toggles: { payments: true } }),
       OutboxModule.forRoot({ ...NO_POLLING, ...options }),
       SagaModule,
     ],

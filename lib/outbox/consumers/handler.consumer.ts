@@ -9,12 +9,13 @@ import { shape } from '../../options/shapes.js';
 import type { ActivePolicies } from '../../pipeline/active-policies.js';
 import { pipelineOf } from '../../pipeline/binding/operation-for.js';
 import { classNameOf, methodOf } from '../../pipeline/decorated-method.js';
-import type { Pipeline } from '../../pipeline/pipeline.js';
+import type { Runtime } from '../../pipeline/runtime.js';
 import { MessageRejectedError, type Message } from '../message.js';
 import { concurrency, DEFAULT_CONCURRENCY, retrySettings, topics, type RetrySettings } from '../outbox.options.js';
 import { matches } from '../topic-pattern.js';
-import { applyMethod, requireSuccess, runToEnd } from './call-method.js';
+import { applyMethod, runToEnd } from './call-method.js';
 import { failAll, type Consumer, type Outcome } from './consumer.js';
+import { DurableMethod } from './durable-method.js';
 import { handlersOf } from './on-message.decorator.js';
 import { providedClasses } from './providers.js';
 
@@ -25,12 +26,13 @@ interface Handler {
   readonly retry: (RetrySettings & { readonly written: unknown }) | undefined;
   readonly instance: object;
   readonly key: string | symbol;
-  readonly pipeline: Pipeline | undefined;
+  /** Set if it has our decorators. */
+  readonly method: DurableMethod | undefined;
 }
 
 const readOptions = shape({ consumer: storedName, concurrency, retry: retrySettings });
 
-export function findHandlers(modules: ModulesContainer): Consumer[] {
+export function findHandlers(modules: ModulesContainer, runtime: Runtime): Consumer[] {
   const byConsumer = new Map<string, Handler[]>();
   for (const { prototype, singleton } of providedClasses(modules)) {
     for (const use of handlersOf(prototype)) {
@@ -40,6 +42,7 @@ export function findHandlers(modules: ModulesContainer): Consumer[] {
       if (!consumer)
         throw path.at('consumer').error('it is not set. Give a name that outlives a renaming of the method');
       const instance = singleton(path);
+      const pipeline = pipelineOf(instance, key);
       const handler = {
         path,
         topics: topics(use.topics, path.at('topics')),
@@ -47,9 +50,9 @@ export function findHandlers(modules: ModulesContainer): Consumer[] {
         retry: retry && { ...retry, written: (options as { retry: unknown }).retry },
         instance,
         key,
-        pipeline: pipelineOf(instance, key),
+        method: pipeline && new DurableMethod(pipeline, runtime),
       };
-      handler.pipeline?.enforce((policies) => refuseUnsafePolicies(handler, policies));
+      pipeline?.enforce((policies) => refuseUnsafePolicies(handler, policies));
       byConsumer.set(consumer, [...(byConsumer.get(consumer) ?? []), handler]);
     }
   }
@@ -131,12 +134,14 @@ class HandlerConsumer implements Consumer {
 
   async consume(messages: readonly Message[], tx: Transaction): Promise<Outcome | undefined> {
     const { topic } = messages[0]!;
-    const { instance, key, pipeline } =
+    const { instance, key, method } =
       this.exact.get(topic) ?? this.wildcards.find(([pattern]) => matches(topic, pattern))![1];
+    const run = method?.begin(messages[0]!);
     try {
       // Not `callMethod`: promises are most of the cost of a delivery.
       const result = await applyMethod(instance, key, [messages[0], tx]);
-      return void requireSuccess(isObservable(result) ? await runToEnd(result) : result, pipeline);
+      const value = isObservable(result) ? await runToEnd(result) : result;
+      return void method?.requireSuccess(value, run);
     } catch (error) {
       if (error instanceof MessageRejectedError) return failAll(messages, { error, cost: 'final' });
       throw error;

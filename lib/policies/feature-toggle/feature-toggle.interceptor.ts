@@ -1,4 +1,5 @@
 import type { Call } from '../../call/call.js';
+import { DurableRun } from '../../call/durable-run.js';
 import { Failure } from '../../call/failure.js';
 import type { CallSite, Interceptor, Sink } from '../../call/interceptor.js';
 import { CancellableDelay } from '../../call/time/cancellable-delay.js';
@@ -30,9 +31,16 @@ export class FeatureToggleInterceptor implements Interceptor {
 
   private follow({ enabled, until }: Pick<ToggleDecision, 'enabled' | 'until'>, call: Call, sink: Sink): void {
     if (enabled) return this.next.run(call, sink);
-    if (this.skips) return sink.complete(undefined);
+    if (!this.skips) return sink.fail(Failure.lazy('refusal', this.refusalUntil(until)));
+    // Not a failure, since a fallback must not answer for a call that is skipped.
+    const run = DurableRun.of(call);
+    if (run) run.skippedBy = this.refusalUntil(until)();
+    sink.complete(undefined);
+  }
+
+  private refusalUntil(until: number | undefined): () => FeatureDisabledError {
     const { name: policy, method } = this.site;
     const retryAfterMs = until === undefined ? undefined : Math.max(0, until - Date.now());
-    sink.fail(Failure.lazy('refusal', () => new FeatureDisabledError({ policy, method, retryAfterMs })));
+    return () => new FeatureDisabledError({ policy, method, retryAfterMs });
   }
 }

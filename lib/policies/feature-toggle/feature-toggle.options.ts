@@ -3,7 +3,10 @@ import { shape, isRecord, byName, type Parsed } from '../../options/shapes.js';
 import { oneOf, text, flag, timeLimit, type Parser, type Flag, type Duration } from '../../options/values.js';
 
 export interface FeatureToggleOptions {
-  /** `'skip'` lets the call succeed with nothing. Default `'refuse'`, so that a `@Fallback` can answer. */
+  /**
+   * `'skip'` lets the call succeed with nothing, but a stored message, call or saga step waits for the toggle.
+   * Default `'refuse'`, so that a `@Fallback` can answer.
+   */
   whenOff?: 'refuse' | 'skip';
 }
 

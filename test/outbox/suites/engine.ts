@@ -2,6 +2,7 @@ import { afterAll, beforeAll, describe } from '@jest/globals';
 import type { DatabaseSource } from 'nestjs-breakwater/outbox';
 import { NO_POLLING, openReplica, SharedApp } from '../harness.js';
 import { deadLetterSuite } from './dead-letters.js';
+import { decoratorSuite } from './decorators.js';
 import { deliverySuite } from './delivery.js';
 import { inboxSuite } from './inbox.js';
 import { lifecycleSuite } from './lifecycle.js';
@@ -28,6 +29,7 @@ export function engineSuite(database: () => DatabaseSource) {
     describe('transactions', () => transactionSuite(app));
     describe('dead letters and health', () => deadLetterSuite(app));
     describe('the inbox', () => inboxSuite(app));
+    describe('decorators on a handler', () => decoratorSuite(app));
     describe('@RetryLater', () => retryLaterSuite(app));
   });
 

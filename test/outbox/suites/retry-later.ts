@@ -119,6 +119,20 @@ export function retryLaterSuite(app: SharedApp) {
     }
   });
 
+  const skipped = deferrable(app, FeatureToggle('archive.enabled', { whenOff: 'skip' }));
+  it('keeps a stored call while a toggle would skip it, and stores no new one', async () => {
+    const toggles = app.replica.get(FeatureToggles);
+    skipped.does = () => skipped.runs.length === 1 && (toggles.set('archive.enabled', false), fail());
+    await skipped.call('stored');
+    await skipped.call('skipped');
+    const waiting = "select from breakwater.deliveries where consumer = $1 and last_error like '%archive.enabled%'";
+    await eventually(async () => expect(await app.replica.sql(waiting, [skipped.name])).toHaveLength(1));
+    toggles.clear('archive.enabled');
+
+    await app.replica.reaches(skipped, 'delivered');
+    expect(skipped.runs).toEqual([['stored'], ['stored']]);
+  });
+
   const rejected = deferrable(app);
   it('gives an ignored error to the caller, and makes a dead letter of one in a replay', async () => {
     rejected.does = () => (rejected.runs.length === 2 ? fail() : Promise.reject(new BadRequestException('no')));

@@ -1,6 +1,16 @@
 import { expect, it } from '@jest/globals';
 import { HttpException } from '@nestjs/common';
-import { CircuitBreaker, CircuitBreakerRegistry, Fallback, Retry, Signal, Timeout, UsePolicy } from 'nestjs-breakwater';
+import {
+  CircuitBreaker,
+  CircuitBreakerRegistry,
+  Fallback,
+  FeatureToggle,
+  FeatureToggles,
+  Retry,
+  Signal,
+  Timeout,
+  UsePolicy,
+} from 'nestjs-breakwater';
 import { DurableSaga, Step, StepRejectedError, type StepContext } from 'nestjs-breakwater/saga';
 import { defer, map, timer, type Observable } from 'rxjs';
 import { fail, gate, never } from '../../outbox/harness.js';
@@ -62,6 +72,58 @@ export function decoratorSuite(app: SharedApp) {
 
     expect(results).toEqual({ charge: 'stand-in' });
     expect(await app.notesOf(id)).toEqual(['fallback']);
+  });
+
+  const hidden = app.script(
+    { charge: { compensate: 'refund' }, pack: {}, ship: {} },
+    {
+      decorators: { charge: [Fallback(standIn)], refund: [Fallback(standIn)], pack: [Retry(RETRY), Fallback(standIn)] },
+    },
+  );
+  it('keep the error that a fallback answered for in the history and the log', async () => {
+    hidden.does = {
+      charge: () => fail('no card'),
+      pack: () => hidden.stepsOf('pack').length === 1 && fail(),
+      ship: () => reject(),
+      refund: () => fail('no refund'),
+    };
+
+    const { history } = await app.replica.runs(hidden, 'compensated');
+
+    expect(history.map(({ outcome, error }) => [outcome, error])).toEqual([
+      ['done', expect.stringMatching(/fallback.*no card/)],
+      ['done', undefined],
+      ['rejected', expect.stringContaining('declined')],
+      ['done', expect.stringMatching(/fallback.*no refund/)],
+    ]);
+    expect(app.replica.logs.texts('warn')).toContainEqual(expect.stringMatching(/fallback.*refund.*no refund/));
+  });
+
+  const skipping = () => [FeatureToggle('payments', { whenOff: 'skip' }), Fallback(standIn)];
+  const toggled = app.script(
+    { charge: { compensate: 'refund', attempts: 1 }, ship: {} },
+    { decorators: { charge: skipping(), refund: skipping() } },
+  );
+  it('hold a step and a compensation back while a toggle would skip them', async () => {
+    const { sagas, reaches } = app.replica;
+    const toggles = app.replica.get(FeatureToggles);
+    toggled.does.ship = () => (toggles.set('payments', false), reject());
+    toggles.set('payments', false);
+    const id = await sagas.start(toggled.type, null);
+
+    for (const [status, methods] of [
+      ['running', []],
+      ['compensating', ['charge', 'ship']],
+    ] as const) {
+      await eventually(async () =>
+        expect(await sagas.get(id)).toMatchObject({ status, lastError: expect.stringContaining('payments') }),
+      );
+      expect(toggled.methods).toEqual(methods);
+      toggles.clear('payments');
+    }
+
+    await reaches(id, 'compensated');
+    expect(toggled.methods).toEqual(['charge', 'ship', 'refund']);
   });
 
   const declined = chargeUnder(
