@@ -1,5 +1,12 @@
 import { describe, expect, it, jest } from '@jest/globals';
-import { CircuitBreaker, CircuitOpenError, Retry, Timeout, type CircuitBreakerOptions } from 'nestjs-breakwater';
+import {
+  CircuitBreaker,
+  CircuitOpenError,
+  Retry,
+  Timeout,
+  type CircuitBreakerOptions,
+  ResilienceService,
+} from 'nestjs-breakwater';
 import { after, fails, hangs, succeeds } from '../support/dependency.js';
 import { httpError, protect } from '../support/protect.js';
 import { advance } from '../support/time.js';
@@ -149,4 +156,27 @@ it.each(['observe', 'disabled'] as const)('a breaker in the mode %s refuses no c
   await app.repeat(2, fails());
   expect(app.attempts).toHaveLength(6);
   expect(app.breaker.state).toBe(mode === 'observe' ? 'open' : 'closed');
+});
+
+describe('a key that no call has', () => {
+  it('changes nothing on a breaker without keys, and reads as the circuit that calls meet', async () => {
+    const app = await protect('promise', [CircuitBreaker({ name: 'plain', consecutiveFailures: 1 })]);
+    const handle = app.registry.get('plain', 't7');
+    handle.setMode('forced-open');
+    expect([handle.state, handle.mode, app.breaker.snapshot().keys]).toEqual(['closed', 'auto', undefined]);
+    expect(app.logs.texts('warn')).toEqual([expect.stringMatching(/plain.*has no keys.*t7/)]);
+
+    await app.repeat(1, fails());
+    handle.reset();
+    expect([handle.state, app.breaker.state]).toEqual(['open', 'open']);
+  });
+
+  it('keeps its mode for a later execute, with a warning', async () => {
+    const app = await protect('promise', [CircuitBreaker('plain')], { policies: { plain: { circuitBreaker: {} } } });
+    app.registry.get('plain', 't7').setMode('forced-open');
+    expect(app.logs.texts('warn')).toContainEqual(expect.stringMatching(/plain.*no call with a key.*t7/));
+    await expect(app.get(ResilienceService).execute('plain', () => 1, { key: 't7' })).rejects.toMatchObject({
+      code: 'CIRCUIT_OPEN',
+    });
+  });
 });

@@ -21,21 +21,28 @@ export class BreakerView implements BreakerHandle {
     this.name = breaker.name;
   }
 
+  /** If no call can have a key, all calls meet the circuit without one. */
+  get #circuit(): Circuit {
+    return this.#breaker.peek(this.#breaker.mayGetKeys ? this.key : undefined);
+  }
+
   get state(): CircuitState {
-    return this.#breaker.peek(this.key).state;
+    return this.#circuit.state;
   }
 
   get mode(): BreakerMode {
-    return this.#breaker.peek(this.key).mode;
+    return this.#circuit.mode;
   }
 
   setMode(mode: BreakerMode): void {
     const parsed = breakerMode(mode, new OptionPath(`Breaker ${show(this.name)}`, 'mode'));
+    if (this.key !== undefined && !this.#breaker.acceptsCommandFor(this.key)) return;
     this.#breaker.application.observer?.onCommand(this.name, this.key, parsed);
     this.#breaker.setMode(this.key, parsed);
   }
 
   reset(): void {
+    if (this.key !== undefined && !this.#breaker.acceptsCommandFor(this.key)) return;
     this.#breaker.application.observer?.onCommand(this.name, this.key, 'reset');
     this.#breaker.reset(this.key);
   }
@@ -45,7 +52,7 @@ export class BreakerView implements BreakerHandle {
   }
 
   snapshot(): BreakerSnapshot {
-    const snapshot = snapshotOf(this.#breaker, this.#breaker.peek(this.key));
+    const snapshot = snapshotOf(this.#breaker, this.#circuit);
     return this.key === undefined && this.#breaker.isKeyed
       ? { ...snapshot, keys: this.#breaker.countKeys() }
       : snapshot;

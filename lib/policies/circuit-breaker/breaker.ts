@@ -1,6 +1,7 @@
 import { Logger } from '@nestjs/common';
 import type { EventPublisher } from '../../call/events.js';
 import { BurstLimit } from '../../call/time/burst-limit.js';
+import { LogThrottle } from '../../call/time/log-throttle.js';
 import { show } from '../../options/option-path.js';
 import type { CircuitState, StateChangeEvent } from './circuit-breaker.events.js';
 import type { CircuitSettings } from './circuit-breaker.options.js';
@@ -18,8 +19,11 @@ const logger = new Logger('CircuitBreaker');
 export class Breaker implements CircuitOwner {
   readonly unkeyed: Circuit;
   readonly keyIndex: KeyIndex = new KeyIndex();
+  /** Whether a call can have a key: by the `key` option, through `execute`, or as another origin of an HTTP client. */
+  mayGetKeys: boolean = false;
   private keyed: KeyedCircuits | undefined = undefined;
   private readonly keyLines = new BurstLimit(MAX_KEY_LINES, (count) => this.logLeftOut(count));
+  private readonly keyWarnings = new LogThrottle();
 
   constructor(
     readonly name: string,
@@ -38,6 +42,17 @@ export class Breaker implements CircuitOwner {
 
   expectKeys(): KeyedCircuits {
     return (this.keyed ??= new KeyedCircuits(this.settings.maxKeys));
+  }
+
+  /** Whether a command for one key can ever affect a call. It warns unless calls are known to have keys. */
+  acceptsCommandFor(key: string): boolean {
+    const { name, mayGetKeys } = this;
+    if ((mayGetKeys && this.isKeyed) || !this.keyWarnings.allows()) return mayGetKeys;
+    const problem = mayGetKeys
+      ? `has had no call with a key. The command for ${show(key)} affects only later calls with that key`
+      : `has no keys, so the command for ${show(key)} changes nothing`;
+    logger.warn(`Circuit ${show(name)} ${problem}. Leave the key out, or give the breaker a \`key\` option.`);
+    return mayGetKeys;
   }
 
   /** The circuit for a call, made if the key is new. */

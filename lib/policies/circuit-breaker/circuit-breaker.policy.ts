@@ -40,7 +40,9 @@ export const circuitBreakerPolicy: NamedPolicy<CircuitBreakerSettings, Breakers,
       create(next, { site, settings, state, keySelector, timeLimit }) {
         const breaker = state.obtain(site.name, settings.circuit);
         if (settings.key) breaker.expectKeys();
-        return new CircuitBreakerInterceptor(site, breaker, keySelector(settings.key), timeLimit, next);
+        const selectKey = keySelector(settings.key);
+        if (selectKey) breaker.mayGetKeys = true;
+        return new CircuitBreakerInterceptor(site, breaker, selectKey, timeLimit, next);
       },
     },
   ],
