@@ -175,3 +175,34 @@ describe('shutdown', () => {
     expect(order).toEqual(['saved', 'closed', 'goodbye']);
   });
 });
+
+describe("the caller's signal", () => {
+  it.each<[string, (signal: AbortSignal) => unknown, (argument: any) => AbortSignal]>([
+    ['an argument', (signal) => signal, (signal) => signal],
+    ['{ signal }', (signal) => ({ signal }), ({ signal }) => signal],
+    ['{ abortSignal }', (abortSignal) => ({ abortSignal }), ({ abortSignal }) => abortSignal],
+  ])('as %s does not reach the work, which only a shutdown cancels', async (_, wrap, unwrap) => {
+    const app = await protect('promise', [Background({ drainTimeout: 0 }), Retry({ backoff: 0 })]);
+    app.dependency.does(fails(), hangs);
+    const caller = new AbortController();
+    await app.client.run(wrap(caller.signal));
+    caller.abort();
+    await advance(10);
+    const aborted = () => app.attempts.map(({ argument }) => unwrap(argument).aborted);
+    expect(aborted()).toEqual([false, false]);
+
+    void app.module.close();
+    await advance(10);
+    expect(aborted()).toEqual([true, true]);
+  });
+
+  it('stays in an instance of a class, with a warning', async () => {
+    const app = await protect('promise', [Background()]);
+    const job = new (class Job {
+      signal = new AbortController().signal;
+    })();
+    await app.repeat(2, succeeds(), job);
+    expect(app.attempts[0]!.argument).toBe(job);
+    expect(app.logs.texts('warn')).toEqual([expect.stringMatching(/Client\.run.*signal/)]);
+  });
+});

@@ -2,6 +2,7 @@ import { Logger } from '@nestjs/common';
 import { Call } from '../../call/call.js';
 import type { Failure } from '../../call/failure.js';
 import type { CallSite, Interceptor, Sink } from '../../call/interceptor.js';
+import { canReplaceSignals, replaceSignals } from '../../call/plain-signals.js';
 import type { PolicyHost } from '../../call/policy.js';
 import { stackOf } from '../../options/callbacks.js';
 import type { DroppedEvent } from './background.events.js';
@@ -11,6 +12,8 @@ const logger = new Logger('Background');
 
 /** Answers the caller at once, and makes the rest of the chain a call of its own. */
 export class BackgroundInterceptor implements Interceptor {
+  private hasWarnedOfSignal = false;
+
   constructor(
     readonly site: CallSite<DroppedEvent>,
     private readonly queue: WorkQueue,
@@ -19,24 +22,37 @@ export class BackgroundInterceptor implements Interceptor {
   ) {}
 
   run(call: Call, sink: Sink): void {
+    if (!this.hasWarnedOfSignal && !canReplaceSignals(call)) this.warnOfSignal();
     if (!this.queue.add(new BackgroundCall(call, this))) {
       const { name, method, events } = this.site;
       events.listeners?.next({ type: 'dropped', name, method, total: this.queue.dropped });
     }
     sink.complete(undefined);
   }
+
+  private warnOfSignal(): void {
+    this.hasWarnedOfSignal = true;
+    logger.warn(
+      `${this.site.method} got a signal inside an instance of a class, so its caller can still abort the background ` +
+        'work. Pass the signal as an argument or in a plain object.',
+    );
+  }
 }
 
 class BackgroundCall extends Call implements Job {
+  /** Its signal stands in for those of the caller. */
+  private readonly controller: AbortController | undefined;
   private done: (() => void) | undefined = undefined;
 
   constructor(
-    { operation, instance, args }: Call,
+    call: Call,
     private readonly policy: BackgroundInterceptor,
   ) {
-    // Left among the arguments, the caller's abort would make the work's failures pass for cancellations.
-    const signal = operation.callerSignal(args);
-    super(operation, instance, signal ? args.map((arg) => (arg === signal ? undefined : arg)) : args);
+    // Left among the arguments, the caller's abort would stop the work, and make its failures pass for cancellations.
+    let controller: AbortController | undefined;
+    const args = replaceSignals(call, () => (controller ??= new AbortController()).signal);
+    super(call.operation, call.instance, args);
+    this.controller = controller;
   }
 
   get streams(): boolean {
@@ -60,5 +76,10 @@ class BackgroundCall extends Call implements Job {
     // Only shutdown cancels it, and that logs one line for all.
     if (!this.cancellation) logger.error(`${this.policy.site.method} failed in the background`, stackOf(error));
     this.done?.();
+  }
+
+  protected override cancel(reason: Failure): void {
+    super.cancel(reason);
+    this.controller?.abort(reason.error);
   }
 }

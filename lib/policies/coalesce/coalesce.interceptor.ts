@@ -1,12 +1,12 @@
 import type { Call } from '../../call/call.js';
 import { Failure } from '../../call/failure.js';
 import type { CallSite, Interceptor, Sink } from '../../call/interceptor.js';
+import { canReplaceSignals, plainSignalsOf } from '../../call/plain-signals.js';
 import type { PolicyHost } from '../../call/policy.js';
 import type { CoalesceState } from './coalesce-state.js';
 import type { CoalesceEvent, CoalesceSkippedEvent } from './coalesce.events.js';
 import type { CoalesceSettings } from './coalesce.options.js';
 import { JoinedCall } from './joined-call.js';
-import { canReplaceSignals, plainSignalsOf } from './shared-arguments.js';
 import { SharedCall } from './shared-call.js';
 
 export class CoalesceInterceptor implements Interceptor {

@@ -2,7 +2,7 @@ import { AsyncLocalStorage, AsyncResource } from 'node:async_hooks';
 import { Call } from '../../call/call.js';
 import type { Failure } from '../../call/failure.js';
 import type { Interceptor } from '../../call/interceptor.js';
-import { replaceSignals } from './shared-arguments.js';
+import { replaceSignals } from '../../call/plain-signals.js';
 
 /** Past this, a new caller starts a new execution, which a bulkhead can refuse. */
 const MAX_CALLERS = 100_000;

@@ -1,5 +1,5 @@
-import { SIGNAL_FIELDS, signalAmong, signalIn } from '../../call/argument-signal.js';
-import type { Call } from '../../call/call.js';
+import { SIGNAL_FIELDS, signalAmong, signalIn } from './argument-signal.js';
+import type { Call } from './call.js';
 
 /** The signals that a caller gives the method without `@Signal()`. */
 export function plainSignalsOf({ operation, args }: Call): AbortSignal[] {
@@ -16,13 +16,18 @@ export function canReplaceSignals({ args }: Call): boolean {
   return args.every((arg) => arg instanceof AbortSignal || !signalAmong([arg]) || isPlain(arg as object));
 }
 
-/** The arguments of a call, with `replacement()` in place of each signal, so that its caller cannot abort the work. */
+/**
+ * The arguments of a call, with `replacement()` in place of each signal, so that its caller cannot abort the work.
+ * A class instance stays as it is.
+ */
 export function replaceSignals({ args }: Call, replacement: () => AbortSignal): readonly unknown[] {
   if (!signalAmong(args)) return args;
   return args.map((arg) => {
     if (arg instanceof AbortSignal) return replacement();
     const replaced = signalFieldsOf(arg).map((field) => [field, replacement()] as const);
-    return replaced.length > 0 ? { ...(arg as object), ...Object.fromEntries(replaced) } : arg;
+    return replaced.length > 0 && isPlain(arg as object)
+      ? { ...(arg as object), ...Object.fromEntries(replaced) }
+      : arg;
   });
 }
 
