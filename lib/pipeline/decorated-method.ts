@@ -87,7 +87,7 @@ export function kindOfFunction(method: Method): ReturnKind | undefined {
   return tag === 'AsyncFunction' ? 'promise' : undefined;
 }
 
-function kindOfType(type: unknown): ReturnKind | undefined {
+export function kindOfType(type: unknown): ReturnKind | undefined {
   if (typeof type !== 'function' || !type.prototype) return undefined;
   const prototype = type.prototype as object;
   if (type === Observable || prototype instanceof Observable) return 'observable';

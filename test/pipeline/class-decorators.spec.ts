@@ -1,5 +1,5 @@
 import { describe, expect, it } from '@jest/globals';
-import { applyDecorators, Injectable } from '@nestjs/common';
+import { applyDecorators, Injectable, SetMetadata } from '@nestjs/common';
 import {
   Background,
   Bulkhead,
@@ -14,7 +14,7 @@ import {
   Timeout,
   Unprotected,
 } from 'nestjs-breakwater';
-import { lastValueFrom, throwError } from 'rxjs';
+import { lastValueFrom, Observable, of, throwError } from 'rxjs';
 import { startApp, type RootOptions } from '../support/app.js';
 import { Caller } from '../support/dependency.js';
 import { advance, sleep, useFakeTime } from '../support/time.js';
@@ -114,6 +114,37 @@ it('covers async methods and generators, inherited ones too, and nothing else', 
     hook: 1,
   });
   await expect(new Base().inherited()).resolves.toBeUndefined();
+});
+
+it('warns once of the methods that are declared to return a stream and are not covered', async () => {
+  @Retry()
+  class Api {
+    async covered() {}
+    @SetMetadata('role', 'any')
+    feed(): Observable<number> {
+      return of(1);
+    }
+    watch(@Signal() signal?: AbortSignal): Observable<unknown> {
+      return of(signal);
+    }
+    @Returns('observable')
+    included(): Observable<number> {
+      return of(1);
+    }
+    @Unprotected()
+    optedOut(): Observable<number> {
+      return of(1);
+    }
+    @SetMetadata('role', 'any')
+    label(): string {
+      return 'api';
+    }
+  }
+  class Child extends Api {}
+  const { logs } = await startApp([Api, Child]);
+  expect(logs.texts('warn')).toEqual([
+    expect.stringMatching(/on Api do not cover feed, watch\b.*@Returns.*@Unprotected/),
+  ]);
 });
 
 describe('names', () => {

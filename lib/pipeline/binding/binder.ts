@@ -1,10 +1,11 @@
 import type { ModulesContainer } from '@nestjs/core';
 import { classNameOf } from '../decorated-method.js';
+import { warnOfEmptyPolicies } from '../empty-policies.js';
 import { warnOfMisspeltNames } from '../misspelt-names.js';
 import type { Pipeline } from '../pipeline.js';
 import type { Runtime } from '../runtime.js';
 import { Binding } from './binding.js';
-import { checkInstance, warnOfPitfalls } from './checks.js';
+import { checkInstance, warnOfMissedMethods, warnOfPitfalls } from './checks.js';
 import { decoratedClassesIn, decoratedInstancesIn } from './discovery.js';
 import { attachBinding, IS_HANDLE, type Handle } from './handle.js';
 import { warnOfMissingModules } from './needed-modules.js';
@@ -59,7 +60,10 @@ export class Binder implements Handle {
       checkInstance(instance, this.bindingFor(Object.getPrototypeOf(instance) as object));
     }
     warnOfMissingModules(this.modules);
-    if (this.runtime) warnOfMisspeltNames(this.runtime);
+    warnOfMissedMethods(this.bindings.keys());
+    if (!this.runtime) return;
+    warnOfMisspeltNames(this.runtime);
+    warnOfEmptyPolicies(this.runtime);
   }
 
   onApplicationShutdown(): void {

@@ -1,8 +1,9 @@
 import { Logger } from '@nestjs/common';
-import type { DecoratedMethod } from '../decorated-method.js';
+import { classNameOf, type DecoratedMethod } from '../decorated-method.js';
 import { Pipeline } from '../pipeline.js';
 import { POLICIES } from '../policies.js';
 import type { Binding } from './binding.js';
+import { decoratedClassOf, missedMethodsOf } from './decorated-class.js';
 
 const logger = new Logger('Resilience');
 
@@ -24,6 +25,23 @@ export function warnOfPitfalls({ prototype, key, kind, decorators }: DecoratedMe
     logger.warn(
       `${label} has the @Timeout of @nestjs/schedule, which calls it once after startup and limits nothing. ` +
         'For a time limit, import Timeout from nestjs-breakwater.',
+    );
+  }
+}
+
+/** One warning for each decorated class among these classes and their base classes. */
+export function warnOfMissedMethods(prototypes: Iterable<object>): void {
+  // Iterating a set also visits what is added meanwhile.
+  const all = new Set(prototypes);
+  for (const prototype of all) {
+    const base = Object.getPrototypeOf(prototype) as object | null;
+    if (base) all.add(base);
+    const missed = decoratedClassOf(prototype) ? missedMethodsOf(prototype) : [];
+    if (missed.length === 0) continue;
+    logger.warn(
+      `The decorators on ${classNameOf(prototype)} do not cover ${missed.map(String).join(', ')}, because only async ` +
+        "methods are covered. Add @Returns('promise' | 'observable' | 'async-iterable') to cover a method, or " +
+        '@Unprotected() to leave it out.',
     );
   }
 }

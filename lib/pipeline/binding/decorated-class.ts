@@ -1,5 +1,6 @@
 import {
   kindOfFunction,
+  kindOfType,
   ownMethodsOf,
   type DecoratorUse,
   type DecoratedMethod,
@@ -46,19 +47,38 @@ export function classDecoratorsOf(prototype: object | null, method: DecoratedMet
 
 /** The methods that a class decorator covers, inherited ones too, each with the prototype that defines it. */
 export function coveredMethodsOf(prototype: object): [key: string | symbol, owner: object][] {
+  return candidatesOf(prototype).filter(([key, owner]) => isCovered(owner, key));
+}
+
+/** The methods that a class decorator leaves out, although they are declared to return something that it can protect. */
+export function missedMethodsOf(prototype: object): (string | symbol)[] {
+  return candidatesOf(prototype)
+    .filter(([key, owner]) => !isCovered(owner, key) && kindOfType(declaredTypeOf(owner, key)))
+    .map(([key]) => key);
+}
+
+function candidatesOf(prototype: object): [key: string | symbol, owner: object][] {
   const owners = new Map<string | symbol, object>();
   for (let owner: object | null = prototype; owner; owner = Object.getPrototypeOf(owner) as object | null) {
     for (const key of Reflect.ownKeys(owner)) if (!owners.has(key)) owners.set(key, owner);
   }
-  return [...owners].filter(([key, owner]) => isCovered(owner, key));
+  return [...owners].filter(
+    ([key, owner]) =>
+      typeof Object.getOwnPropertyDescriptor(owner, key)?.value === 'function' &&
+      !LIFECYCLE_HOOKS.has(key) &&
+      !Reflect.hasOwnMetadata(UNPROTECTED, owner, key),
+  );
+}
+
+/** TypeScript records the type only for a method that has a decorator, on itself or on a parameter. */
+function declaredTypeOf(owner: object, key: string | symbol): unknown {
+  return Reflect.getOwnMetadata('design:returntype', owner, key);
 }
 
 function isCovered(owner: object, key: string | symbol): boolean {
   const method: unknown = Object.getOwnPropertyDescriptor(owner, key)?.value;
-  if (typeof method !== 'function' || LIFECYCLE_HOOKS.has(key) || Reflect.hasOwnMetadata(UNPROTECTED, owner, key))
-    return false;
   // Another library's decorator may have hidden that the method is async.
-  const isDeclaredAsync = Reflect.getOwnMetadata('design:returntype', owner, key) === Promise;
+  const isDeclaredAsync = declaredTypeOf(owner, key) === Promise;
   return (
     kindOfFunction(method as Method) !== undefined ||
     isDeclaredAsync ||
