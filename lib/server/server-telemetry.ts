@@ -1,4 +1,5 @@
 import { Logger } from '@nestjs/common';
+import { LogThrottle } from '../call/time/log-throttle.js';
 import type { Contributor, Report } from '../pipeline/contributions.js';
 import type { EventBus, RequestCancelledEvent } from '../pipeline/event-bus.js';
 import type { Priority } from './route.decorators.js';
@@ -14,6 +15,7 @@ const logger = new Logger('ResilientServer');
 export class ServerTelemetry implements Contributor {
   readonly section: string = 'server';
   private readonly cancelled = { disconnect: 0, deadline: 0, timeout: 0 };
+  private readonly deadlineWarnings = new LogThrottle();
   private shed = 0;
   /** The requests refused since the current overload began. */
   private shedLately = 0;
@@ -27,6 +29,7 @@ export class ServerTelemetry implements Contributor {
 
   onCancelled(route: Route | undefined, reason: RequestCancelledEvent['reason']): void {
     this.cancelled[reason]++;
+    if (reason !== 'disconnect') this.warnOfDeadline(route, reason);
     this.events.listeners?.next({ type: 'request-cancelled', name: route?.name ?? NAME, reason });
   }
 
@@ -58,6 +61,17 @@ export class ServerTelemetry implements Contributor {
         },
       ],
     };
+  }
+
+  /** Nest logs nothing for the 504, and the handler may have done half of its writes. */
+  private warnOfDeadline(route: Route | undefined, reason: 'deadline' | 'timeout'): void {
+    if (!this.deadlineWarnings.allows()) return;
+    const { deadline, timeout } = this.cancelled;
+    logger.warn(
+      `A request${route ? ` to ${route.name}` : ''} was cancelled by ` +
+        `${reason === 'timeout' ? 'the timeout option' : "its client's deadline"} (${deadline + timeout} so far). ` +
+        'Run work that must not stop halfway inside CallContext.detach.',
+    );
   }
 
   private onRecovery(): void {

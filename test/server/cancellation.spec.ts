@@ -303,6 +303,12 @@ describe.each(platforms)('on %s', (platform) => {
       expect(() => late.status(200).header('late', 'yes').send({ too: 'late' })).not.toThrow();
     });
 
+    it('logs that it cut a request short, but not for each request', async () => {
+      const { send, logs } = await start({ timeout: 200 });
+      await Promise.all([send('/any', { method: 'POST' }), send('/any', { method: 'POST' })]);
+      expect(logs.texts('warn')).toEqual([expect.stringMatching(/Routes\.any.*timeout.*CallContext\.detach/)]);
+    });
+
     it('still cancels a POST whose client has left', async () => {
       const { leave, work, logs } = await start();
       await leave('/any', { method: 'POST', headers: { [DEADLINE]: '200' } });
