@@ -128,6 +128,8 @@ export interface Sections {
     stuck?: number;
     /** How many sagas have been at one compensation for longer than `maxAge`. */
     overdueCompensations?: number;
+    /** The steps that sagas skipped in the last day, because no replica has their method. */
+    skippedSteps?: { saga: string; step: string }[];
     error?: string;
   };
   capture?: Record<string, { mode: string; table: string; lagBytes?: number; error?: string }>;

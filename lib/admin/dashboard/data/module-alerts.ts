@@ -21,6 +21,7 @@ export interface ModuleAlert extends Condition {
 
 const LATE_MS = 60_000;
 const LAG_BYTES = 100e6;
+const CAPTURE_PROBLEM = 'Changes of its table may be late, incomplete or missing.';
 const SETTINGS_UNREAD =
   'The shared settings could not be read at startup. This replica does not know what operators set before: ' +
   'a toggle that they switched off may be on here.';
@@ -83,10 +84,12 @@ function* hosts(sections: Sections): Iterable<ModuleAlert> {
 /** Sagas and change capture use the outbox's database, so they share its card while it cannot be read. */
 function database({ outbox, sagas, capture = {} }: Sections): Iterable<ModuleAlert> {
   const errors = [
-    { title: 'Sagas', error: sagas?.error },
-    ...Object.entries(capture).map(([topic, { error }]) => ({ title: `Capture of ${topic}`, error })),
-  ].filter(({ error }) => error);
-  if (!outbox?.error) return errors.flatMap(({ title, error }) => [...readError(title, error)]);
+    ...readError('Sagas', sagas?.error),
+    ...Object.entries(capture).flatMap(([topic, { error }]): ModuleAlert[] =>
+      error ? [{ tone: 'bad', label: 'Error', title: `Capture of ${topic}`, text: CAPTURE_PROBLEM, error }] : [],
+    ),
+  ];
+  if (!outbox?.error) return errors;
   const text = 'Its database cannot be read, so its figures are unknown.';
   const error = [outbox.error, ...errors.map(({ title, error }) => `${title}: ${error}`)].join('\n');
   return [{ tone: 'bad', label: 'Error', title: 'Outbox', text, error }];
@@ -145,6 +148,13 @@ function* sagas({ sagas }: Sections): Iterable<ModuleAlert> {
   if (sagas?.overdueCompensations) {
     const text = `${count(sagas.overdueCompensations, 'saga has', 'sagas have')} been undoing one step for longer than maxAge.`;
     yield { tone: 'bad', label: 'Not undone', title, text, worklist: 'compensating-sagas' };
+  }
+  if (sagas?.skippedSteps) {
+    const text =
+      `Sagas went on without ${count(sagas.skippedSteps.length, 'step')} that the code no longer has. ` +
+      'If that is meant, add each step to retired.';
+    const error = sagas.skippedSteps.map(({ saga, step }) => `${saga}: ${step}`).join('\n');
+    yield { tone: 'warn', label: 'Skipped', title, text, error };
   }
 }
 
