@@ -127,7 +127,7 @@ groups:
         annotations:
           summary: '{{ $value }} dead letters of {{ $labels.consumer }} wait for an operator.'
 
-      # Every message is unrouted for a moment, so one replica that sees none clears this.
+      # A message is unrouted if no consumer subscribed to its topic when it was added. The wait allows for a deploy.
       - alert: ResilienceOutboxUnrouted
         expr: min by (job, application) (resilience_outbox_unrouted) > 0
         for: 15m

@@ -18,7 +18,10 @@ export interface AdminRouteOptions {
   apiDecorators?: ClassDecorator[];
   /** Lets operators make calls fail or wait, to rehearse an outage. Default false. */
   faultInjection?: Flag;
-  /** Lets operators read the payload of a dead or failing message. Each read is audited. Default false. */
+  /**
+   * Lets operators read the payload of a dead or failing message, and the input and results of a saga. Each read is
+   * audited. Default false.
+   */
   showPayloads?: Flag;
 }
 

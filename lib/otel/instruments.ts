@@ -26,7 +26,7 @@ export class Instruments implements Exporter<Histogram> {
       unit: 's',
       advice: { explicitBucketBoundaries: [...DURATION_BUCKETS] },
     });
-    for (const counter of Object.values(this.collector.counts.counters)) {
+    for (const counter of this.collector.counts.counters) {
       const { name, help: description } = counter.metric;
       this.counters.set(
         counter,

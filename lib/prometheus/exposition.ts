@@ -25,7 +25,7 @@ export class Exposition implements Exporter<BucketHistogram> {
   readonly collector: MetricsCollector<BucketHistogram> = new MetricsCollector(this);
 
   private constructor(private readonly settings: PrometheusSettings) {
-    Object.values(this.collector.counts.counters).forEach((counter) => this.addCounter(counter));
+    this.collector.counts.counters.forEach((counter) => this.addCounter(counter));
     Exposition.registered.set(this.addDurations(), this);
   }
 
