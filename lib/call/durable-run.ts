@@ -36,11 +36,7 @@ export class DurableRun {
 
 /** Stands right below the fallbacks, and tells a `DurableRun` of the failure that they may answer for. */
 export class FailureWatcher implements Interceptor {
-  readonly neverCancels: boolean | undefined;
-
-  constructor(private readonly next: Interceptor) {
-    this.neverCancels = next.neverCancels;
-  }
+  constructor(private readonly next: Interceptor) {}
 
   run(call: Call, sink: Sink): void {
     const run = DurableRun.of(call);

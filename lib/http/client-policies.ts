@@ -47,7 +47,7 @@ export class ClientPolicies {
     this.path = new OptionPath(`A request of HttpService "${settings.name}"`);
     this.usual = { pipeline: new Pipeline({ ...configOf(settings), isLeaf }, request) };
     // How a request learns that the decorated method that made it was cancelled.
-    runtime.trackContextByDefault();
+    if (runtime.settings.context !== false) runtime.trackContext();
     runtime.add([this.usual.pipeline]);
   }
 

@@ -14,7 +14,7 @@ export interface ResilienceModuleOptions extends PolicyModuleOptions {
   classifiers?: readonly ErrorClassifier[];
   /**
    * Turns on `CallContext`, and cancels nested calls with their parent. By default it is off, unless the application uses
-   * the HTTP client or `fetch`. The server module always turns it on.
+   * the HTTP client. `ResilienceService.fetch` and the server module always turn it on.
    */
   context?: Flag;
   /** Sets `Retry-After`, and gives microservice, WebSocket and GraphQL callers the error's code. Default true. */

@@ -90,11 +90,6 @@ export class Runtime {
     this.pipelinesByName.forEach((pipelines) => pipelines.forEach((pipeline) => (pipeline.tracksContext = true)));
   }
 
-  /** The same, unless the application has said `context: false`. */
-  trackContextByDefault(): void {
-    if (this.settings.context !== false) this.trackContext();
-  }
-
   /** Lets each `DurableRun` of `pipeline` see the failure that a fallback hides. Other chains do not pay for that. */
   makeDurable(pipeline: Pipeline): void {
     pipeline.isDurable = true;

@@ -1,9 +1,11 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { getEventListeners, once } from 'node:events';
 import { buffer, text } from 'node:stream/consumers';
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it, jest } from '@jest/globals';
 import Axios, { isCancel } from 'axios';
-import { CallTimeoutError, Timeout } from 'nestjs-breakwater';
+import { CallContext, CallTimeoutError, Timeout } from 'nestjs-breakwater';
 import { firstValueFrom } from 'rxjs';
+import { afterThisTest } from '../support/app.js';
 import { sleep } from '../support/time.js';
 import { errorOf, startClient, startMethod } from './client.js';
 import { answers, drips, ok, stalls, stallsInBody, until, upstream } from './upstream.js';
@@ -46,6 +48,33 @@ describe.each(['json', 'stream'] as const)('before the answer, with responseType
     await expect(kind === 'promise' ? run() : firstValueFrom(run())).rejects.toBeInstanceOf(CallTimeoutError);
     await server.received();
     await server.closed();
+  });
+});
+
+describe('AsyncLocalStorage', () => {
+  it.each([
+    { context: false, used: false },
+    { context: undefined, used: true },
+  ])('under a protected method, with context $context, is used: $used', async ({ context, used }) => {
+    const server = await upstream(ok);
+    const get = (http) => firstValueFrom(http.get('/'));
+    const { run } = await startMethod({ baseURL: server.url }, [Timeout('5s')], get, 'promise', { context });
+    const enter = jest.spyOn(AsyncLocalStorage.prototype, 'run');
+    afterThisTest(() => enter.mockRestore());
+    expect((await run()).status).toBe(200);
+    expect(enter.mock.calls.length > 0).toBe(used);
+  });
+
+  it("is used for a request by itself only if the adapter is the user's", async () => {
+    const server = await upstream(ok);
+    const usual = await startClient({ baseURL: server.url });
+    const adapter = async (config) => ({ status: 200, data: own.get(CallContext).attempt, headers: {}, config }) as any;
+    const own = await startClient({ adapter });
+    const enter = jest.spyOn(AsyncLocalStorage.prototype, 'run');
+    afterThisTest(() => enter.mockRestore());
+    await usual.axios.get('/');
+    expect(enter).not.toHaveBeenCalled();
+    expect((await own.axios.get('/')).data).toBe(1);
   });
 });
 

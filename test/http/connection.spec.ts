@@ -14,6 +14,17 @@ const late =
     setTimeout(ok, ms, response);
 
 describe('the connect timeout', () => {
+  it.each([undefined, false] as const)(
+    'holds for each of many requests, with context off and proxy %s',
+    async (proxy) => {
+      const server = await muteServer();
+      const options = { baseURL: server.url, connectTimeout: 30, proxy, resilience: { retry: false } } as const;
+      const { axios } = await startClient(options, { context: false });
+      const errors = await Promise.all([1, 2, 3].map(() => errorOf(axios.get('/'))));
+      expect(errors.map(({ phase }) => phase)).toEqual(['connect', 'connect', 'connect']);
+    },
+  );
+
   it.each([0, 5])('ends a TLS handshake that never finishes, and retries a POST (maxRedirects %i)', async (limit) => {
     const server = await muteServer();
     const { axios, eventsOf } = await startClient({ baseURL: server.url, connectTimeout: '30ms', maxRedirects: limit });

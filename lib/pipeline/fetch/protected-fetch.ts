@@ -58,8 +58,8 @@ function pipelineFor(runtime: Runtime, name: string): Pipeline {
 
   const uses = useConfigured(name, {}, FOR_ROOT.at('policies').at(name));
   const pipeline = new Pipeline({ method: FETCH_METHOD, name, uses }, request);
-  // How a request learns that the decorated method that made it was cancelled.
-  runtime.trackContextByDefault();
+  // Even with `context: false`. An SDK hides our errors, so only the context keeps an outer retry from repeating a POST.
+  runtime.trackContext();
   runtime.add([pipeline]);
   return pipeline;
 }
