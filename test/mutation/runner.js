@@ -1,18 +1,17 @@
 // A test runner for Stryker that loads the tests once. Jest would load Nest and the library again for each mutant and
 // test file, which takes a hundred times longer than a test.
-import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { readdirSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { declareClassPlugin, PluginKind } from '@stryker-mutator/api/plugin';
 import { DryRunStatus, MutantRunStatus, TestStatus } from '@stryker-mutator/api/test-runner';
 import { onStatement, runTest } from './run-test.js';
+import { likelyKillersFirst, loadDryRun, saveDryRun } from './test-order.js';
 
 /** The tests on fake time. Each surviving mutant runs all the tests that reach it, so tests that wait are too slow. */
 const FOLDERS = ['call', 'metrics', 'options', 'pipeline', 'policies', 'testing'];
 const LEFT_OUT = /otel\.spec|500,000 keys|compiles decorators|event loop was blocked/;
 
-/** Only one process makes the dry run, and all need its durations. */
-const DURATIONS_FILE = 'durations.json';
 const DRY_RUN_MS = 10_000;
 
 /** A mutant that no test has killed in this time counts as surviving. Some are reached by a minute of tests. */
@@ -53,19 +52,16 @@ class InProcessRunner {
       results.push({ id, name: test.name, status, failureMessage, timeSpentMs: performance.now() - startedAt });
     }
     stryker.currentTestId = undefined;
-    writeFileSync(DURATIONS_FILE, JSON.stringify(results.map(({ timeSpentMs }) => timeSpentMs)));
+    saveDryRun(results, this.tests, stryker.mutantCoverage);
     return { status: DryRunStatus.Complete, tests: results, mutantCoverage: stryker.mutantCoverage };
   }
 
   async mutantRun({ activeMutant, testFilter }) {
-    const durations = (this.durations ??= JSON.parse(readFileSync(DURATIONS_FILE, 'utf8')));
+    const dryRun = (this.dryRunResults ??= loadDryRun());
     const { fileName } = activeMutant;
     const killers = this.killers.get(fileName) ?? new Set();
     this.killers.set(fileName, killers);
-    // Quick tests come first, above all those that are likely to kill.
-    const [, topic] = /.*\blib.(?:policies.)?([\w-]+)/.exec(fileName);
-    const rankOf = (id) => durations[id] / (killers.has(id) ? 100 : this.tests[id].file.includes(topic) ? 10 : 1);
-    const ids = testFilter.toSorted((a, b) => rankOf(a) - rankOf(b));
+    const ids = likelyKillersFirst(testFilter, activeMutant.id, dryRun, killers);
 
     let nrOfTests = 0;
     const giveUpAt = performance.now() + SEARCH_MS;
@@ -74,7 +70,7 @@ class InProcessRunner {
       nrOfTests++;
       const run = async (mutant) => {
         stryker.activeMutant = mutant?.id;
-        return runTest(this.tests[id], durations[id], this.jest).finally(() => (stryker.activeMutant = undefined));
+        return runTest(this.tests[id], dryRun[id].ms, this.jest).finally(() => (stryker.activeMutant = undefined));
       };
       const failureMessage = await run(activeMutant);
       if (!failureMessage) continue;
