@@ -1,11 +1,15 @@
+import { writeFile } from 'node:fs/promises';
 import { install } from '@sinonjs/fake-timers';
 import { printTable, verdict } from '../support/report.js';
 import { median } from '../support/statistics.js';
+import { drawChart, type Bar } from './chart.js';
 import { cockatiel, opossum, ours, type Contender } from './contenders.js';
 import { SCENES, type Service } from './scenes.js';
 import { seededRandom, simulate, type Result, type Scene } from './simulation.js';
 
 type SceneName = keyof typeof SCENES;
+
+const CHART_FILE = 'docs/images/overload.svg';
 
 const adaptive = ours({ adaptive: true });
 const NAMES = Object.keys(SCENES) as SceneName[];
@@ -30,35 +34,41 @@ export async function run(scene: Scene, contender: Contender, seed: number, repl
   return simulate(scene, clients, seed, (ms) => clock.tick(ms)).finally(() => clock.uninstall());
 }
 
+async function measure(name: SceneName, contender: Contender): Promise<Bar> {
+  const results: Result[] = [];
+  for (const seed of [1, 2, 3]) {
+    results.push(await run(SCENES[name]({ workers: 10, medianMs: 50, sigma: 0.5 }), contender, seed));
+  }
+  if (contender === adaptive)
+    verdict(
+      name,
+      results.every((result) => passes(name, result)),
+    );
+  const goodput = median(results.map(({ goodput }) => goodput));
+  const p99 = median(results.map(({ p99 }) => p99));
+  return { share: goodput, label: goodput < 0.005 ? '0%' : `${percent(goodput)}, ${p99.toFixed(1)}×` };
+}
+
 export async function compare(): Promise<void> {
   const contenders = {
-    adaptive,
-    'fixed 10': ours({ maxConcurrent: 10 }),
-    'fixed 40': ours({ maxConcurrent: 40 }),
-    'fixed 200': ours({ maxConcurrent: 200 }),
-    'no bulkhead': ours(false),
-    cockatiel,
-    opossum,
+    'Adaptive bulkhead': adaptive,
+    'Fixed bulkhead of 10': ours({ maxConcurrent: 10 }),
+    'Fixed bulkhead of 40': ours({ maxConcurrent: 40 }),
+    'Fixed bulkhead of 200': ours({ maxConcurrent: 200 }),
+    'No bulkhead': ours(false),
+    'cockatiel, no bulkhead': cockatiel,
+    'opossum, no bulkhead': opossum,
   };
   const rows = [];
-  for (const name of NAMES) {
-    const row: string[] = [name];
-    for (const contender of Object.values(contenders)) {
-      const results = [];
-      for (const seed of [1, 2, 3])
-        results.push(await run(SCENES[name]({ workers: 10, medianMs: 50, sigma: 0.5 }), contender, seed));
-      const goodput = median(results.map(({ goodput }) => goodput));
-      const p99 = median(results.map(({ p99 }) => p99));
-      row.push(goodput < 0.005 ? '0%' : `${percent(goodput)}, ${p99.toFixed(1)}`);
-      if (contender === adaptive)
-        verdict(
-          name,
-          results.every((result) => passes(name, result)),
-        );
-    }
-    rows.push(row);
+  for (const [name, contender] of Object.entries(contenders)) {
+    const bars = [];
+    for (const scene of NAMES) bars.push(await measure(scene, contender));
+    rows.push({ name, bars });
   }
-  printTable('Goodput, and p99 over the unloaded p99', ['Scene', ...Object.keys(contenders)], rows);
+  const title = 'Goodput, and the p99 as a multiple of the p99 without load';
+  const cells = rows.map(({ name, bars }) => [name, ...bars.map(({ label }) => label)]);
+  printTable(title, ['Contender', ...NAMES], cells);
+  await writeFile(CHART_FILE, drawChart({ title, columns: NAMES, rows }));
 }
 
 /** Other rates, latencies and numbers of replicas. */
