@@ -1,0 +1,87 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { describe, expect, it, jest } from '@jest/globals';
+import {
+  Bulkhead,
+  BulkheadFullError,
+  CallTimeoutError,
+  CircuitBreaker,
+  Fallback,
+  ResilienceService,
+  Retry,
+  Timeout,
+} from 'nestjs-breakwater';
+import { startApp } from '../support/app.js';
+import { fails, hangs, succeeds } from '../support/dependency.js';
+import { protect } from '../support/protect.js';
+import { advance, sleep } from '../support/time.js';
+
+describe('a call for a promise whose first attempt is under way', () => {
+  it('is attempt 1, and keeps its signal when it times out', async () => {
+    const app = await startApp([], { policies: { crm: { timeout: 1 } } });
+    const seen: any[] = [];
+    const call = app.get(ResilienceService).execute('crm', async (context) => {
+      seen.push(context.attempt, context.signal);
+      await new Promise((resolve) => context.signal.addEventListener('abort', resolve));
+      seen.push(context.signal);
+    });
+    await expect(call).rejects.toBeInstanceOf(CallTimeoutError);
+    expect(seen).toEqual([1, expect.objectContaining({ aborted: true }), seen[1]]);
+  });
+
+  it('gets an aborted signal if it first asks for one after its timeout', async () => {
+    const app = await startApp([], { policies: { crm: { timeout: 1 } } });
+    let context: any;
+    const call = app.get(ResilienceService).execute('crm', (given) => new Promise(() => (context = given)));
+    const error = await call.catch((error) => error);
+    expect(context.signal.reason).toBe(error);
+  });
+
+  it('holds its slot after a timeout, until the work really ends', async () => {
+    const app = await protect('promise', [Bulkhead({ maxConcurrent: 1 }), Timeout(100)]);
+    const late = await app.callThat((attempt) => void sleep(150).then(() => succeeds('late')(attempt)));
+    await advance(100);
+    expect(late.error).toBeInstanceOf(CallTimeoutError);
+    expect((await app.callThat(succeeds('ok'))).error).toBeInstanceOf(BulkheadFullError);
+    await advance(50);
+    expect((await app.callThat(succeeds('ok'))).result).toEqual(['ok']);
+  });
+
+  it('runs its fallback in the async context of its own caller, though calls share a timer', async () => {
+    const storage = new AsyncLocalStorage<string>();
+    const app = await protect('promise', [Fallback(() => storage.getStore()), Timeout(100)]);
+    app.dependency.does(hangs);
+    const calls = ['ann', 'bob'].map((user) => storage.run(user, () => app.client.run()));
+    await advance(100);
+    expect(await Promise.all(calls)).toEqual(['ann', 'bob']);
+    storage.disable();
+  });
+
+  it('counts for the state in which it began, and not for a circuit that was reset since', async () => {
+    const app = await protect('promise', [CircuitBreaker({ consecutiveFailures: 1 })]);
+    await app.callThat(succeeds('warm'));
+    await app.callThat((attempt) => void sleep(10).then(() => fails('down')(attempt)));
+    app.breaker.reset();
+    await advance(10);
+    expect(app.breaker.state).toBe('closed');
+  });
+
+  it('reports the time since its start, whether it succeeds, fails or is retried', async () => {
+    const app = await protect('promise', [Retry({ attempts: 2, backoff: 0, budget: false })]);
+    const after = (behaviour) => (attempt) => void sleep(10).then(() => behaviour(attempt));
+    for (const script of [[succeeds(1)], [fails('down'), succeeds(1)], [fails('down'), fails('down')]]) {
+      await app.callThat(...script.map(after));
+      await advance(30);
+    }
+    expect(app.events.filter((event) => 'durationMs' in event)).toMatchObject([
+      { type: 'success', attempts: 1, durationMs: 10 },
+      { type: 'success', attempts: 2, durationMs: 20 },
+      { type: 'failure', attempts: 2, durationMs: 20 },
+    ]);
+  });
+
+  it('times out if the method itself takes the clock past the limit', async () => {
+    const app = await protect('promise', [Timeout(100)]);
+    const caller = await app.callThat(() => jest.advanceTimersByTime(100));
+    expect(caller.error).toBeInstanceOf(CallTimeoutError);
+  });
+});
