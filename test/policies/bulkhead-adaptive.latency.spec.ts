@@ -297,3 +297,11 @@ describe('the experiment that replicas run together', () => {
     expect(driver.rounds(3, full(4)).changes).toEqual([4, 3, 11, 34]);
   });
 });
+
+it.each([5, 10])('does not cut the limit for one pause that held up %i attempts', (held) => {
+  const driver = steady({ baselineMs: 10 });
+  const attempts = Array.from({ length: held }, () => driver.start());
+  driver.wait(60);
+  attempts.forEach((attempt) => driver.end(attempt));
+  expect(driver.calls(30).changes).toEqual([]);
+});

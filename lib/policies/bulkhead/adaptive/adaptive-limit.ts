@@ -187,7 +187,7 @@ export class AdaptiveLimit {
   private checkSuspicion({ since, cause }: Suspicion, now: number, active: number): void {
     const { round } = this;
     if (now - since < ALARM_MS || !(round.isSampleFull || round.saturated)) return;
-    if (this.isAlarming(round, now, active) || (!cause.isComplete(now) && this.isAlarming(cause, now, active))) {
+    if (this.isAlarming(round, now, active) || (!cause.isAnswered(now) && this.isAlarming(cause, now, active))) {
       const limit = Math.min(Math.min(this.value, active) / 3, Math.max(this.usualLoad, 4));
       this.startExperiment(this.isLimiting ? 'overload' : 'alarm', round.count >= 5 ? round : cause, limit, now);
     } else if (round.isComplete(now)) this.adjust(now);

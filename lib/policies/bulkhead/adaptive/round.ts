@@ -76,8 +76,13 @@ export class Round {
   }
 
   isComplete(now: number): boolean {
+    return this.isSampleFull && this.isAnswered(now);
+  }
+
+  /** Whether the attempts so far need no more waiting for. */
+  isAnswered(now: number): boolean {
     const { pending } = this;
-    if (!this.isSampleFull || pending > this.size * UNANSWERED_SHARE) return false;
+    if (pending > this.size * UNANSWERED_SHARE) return false;
     // An attempt that is merely young would count as a fast one.
     const slow = this.answers > 0 ? this.sum / this.answers + Math.sqrt(this.variance) : logOf(SLOW_MS);
     return pending === 0 || this.pendingLatency(now) >= slow;
