@@ -6,7 +6,7 @@ import type { CallTiming } from '../../call/time/call-timing.js';
 import { TimeoutTimer } from '../../call/time/timer.js';
 import { SocketUse } from '../../pipeline/request/socket-use.js';
 import type { Client } from './client.js';
-import { watchedAgents, type AgentWatcher } from './watched-agents.js';
+import { watchAgents, type AgentWatcher } from './watched-agents.js';
 
 /** Follows the sockets of one attempt, redirects included. axios shows them to nobody but the agent. */
 export class Connection implements AgentWatcher {
@@ -29,17 +29,14 @@ export class Connection implements AgentWatcher {
     return this.state === 'pending';
   }
 
-  /** What to lay over the request's config, so that its sockets and redirects show here. */
-  hooksFor(config: AxiosRequestConfig): AxiosRequestConfig {
-    const { httpAgent, httpsAgent } = watchedAgents(config, this);
-    return {
-      httpAgent,
-      httpsAgent,
-      beforeRedirect: (...details) => {
-        // The first request may have gone unseen, through a tunnel.
-        this.state = 'made';
-        config.beforeRedirect?.(...details);
-      },
+  /** Changes a copy of the request's config, so that its sockets and redirects show here. */
+  addHooks(request: AxiosRequestConfig): void {
+    const { beforeRedirect } = request;
+    watchAgents(request, this);
+    request.beforeRedirect = (...details) => {
+      // The first request may have gone unseen, through a tunnel.
+      this.state = 'made';
+      beforeRedirect?.(...details);
     };
   }
 
@@ -117,5 +114,6 @@ export class Connection implements AgentWatcher {
 
 /** Whether the agent's `maxSockets` or `maxTotalSockets` makes the request wait. */
 function isQueued(request: ClientRequest, agent: Partial<Agent>): boolean {
+  if (agent.maxSockets === Infinity && agent.maxTotalSockets === Infinity) return false;
   return Object.values(agent.requests ?? {}).some((queue) => (queue?.at(-1) as unknown) === request);
 }

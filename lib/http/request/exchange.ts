@@ -86,20 +86,21 @@ export class Exchange implements RequestAttempt {
     return response;
   }
 
-  private async send(): Promise<AxiosResponse> {
+  private send(): Promise<AxiosResponse> {
     const { client, config, attempt, host, deadline } = this;
-    const request = Object.assign(copyOf(config), this.connection.hooksFor(config), {
-      signal: client.usesNodeAdapter ? new AttemptSignal(attempt) : attempt.signal,
-      timeout: 0,
-      validateStatus: null,
-    });
+    const request = copyOf(config);
+    this.connection.addHooks(request);
+    request.signal = client.usesNodeAdapter ? new AttemptSignal(attempt) : attempt.signal;
+    request.timeout = 0;
+    request.validateStatus = null;
     if (host) Object.assign(request, client.router.readdress(config, host.url));
     if (deadline) {
       // A copy, or the next attempt would take this value for the user's.
       const headers = (request.headers = new AxiosHeaders(request.headers));
       headers.set(DEADLINE_HEADER, deadline.headerValue(headers.get(DEADLINE_HEADER)));
     }
-    return client.transport(request);
+    // A user's adapter may return a plain value.
+    return Promise.resolve(client.transport(request));
   }
 
   /** Only once, and on a new connection. So a server that resets every request still fails the attempt. */

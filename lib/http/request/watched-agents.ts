@@ -18,21 +18,18 @@ interface NodeAgent extends Agent {
 const WATCHER = Symbol('watcher');
 const sharedFronts = new WeakMap<Agent, Agent>();
 
-/** The agents of a request, behind fronts that show `watcher` what they are given. */
-export function watchedAgents(
-  { httpAgent, httpsAgent, proxy }: AxiosRequestConfig,
-  watcher: AgentWatcher,
-): { httpAgent: Agent; httpsAgent: Agent } {
-  const plain = (httpAgent ?? http.globalAgent) as NodeAgent;
-  const secure = (httpsAgent ?? https.globalAgent) as NodeAgent;
-  // To get round `proxyEnv` axios copies the agent, and it refuses to copy a front.
-  const mayWatch = (agent: NodeAgent): boolean =>
-    typeof agent === 'object' && !(proxy === false && agent.options?.proxyEnv);
-  const watchSecure = (): Agent => (proxy === false ? frontOf(secure, watcher) : sharedFrontOf(secure));
-  return {
-    httpAgent: mayWatch(plain) ? frontOf(plain, watcher) : plain,
-    httpsAgent: mayWatch(secure) ? watchSecure() : secure,
-  };
+/** Puts the agents of `request` behind fronts that show `watcher` what they are given. */
+export function watchAgents(request: AxiosRequestConfig, watcher: AgentWatcher): void {
+  const plain = (request.httpAgent ?? http.globalAgent) as NodeAgent;
+  const secure = (request.httpsAgent ?? https.globalAgent) as NodeAgent;
+  const isDirect = request.proxy === false;
+  if (mayWatch(plain, isDirect)) request.httpAgent = frontOf(plain, watcher);
+  if (mayWatch(secure, isDirect)) request.httpsAgent = isDirect ? frontOf(secure, watcher) : sharedFrontOf(secure);
+}
+
+/** To get round `proxyEnv` axios copies the agent, and it refuses to copy a front. */
+function mayWatch(agent: NodeAgent, isDirect: boolean): boolean {
+  return typeof agent === 'object' && !(isDirect && agent.options?.proxyEnv);
 }
 
 /** axios keeps its tunnels by the identity of the HTTPS agent. This front finds the watcher through the HTTP agent. */
@@ -50,7 +47,7 @@ function frontOf(agent: NodeAgent, watcher: AgentWatcher | undefined): Agent {
   return new Proxy(agent, {
     get(target, key): unknown {
       if (key === WATCHER) return watcher;
-      return key === 'addRequest' ? addRequest : Reflect.get(target, key);
+      return key === 'addRequest' ? addRequest : target[key as keyof Agent];
     },
   });
 }

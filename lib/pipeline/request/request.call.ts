@@ -68,7 +68,8 @@ export abstract class RequestCall<Exchange extends RequestAttempt = RequestAttem
 
   protected begin(exchange: Exchange): Exchange {
     for (const earlier of this.exchanges) earlier.release();
-    this.exchanges = [...this.exchangesUnderWay, exchange];
+    this.exchanges = this.exchangesUnderWay;
+    this.exchanges.push(exchange);
     return exchange;
   }
 
