@@ -17,8 +17,6 @@ export interface Task {
   classifyValue(value: unknown): Failure | undefined;
   /** The end of a stream may be no success: some SDKs answer an abort by ending their stream. */
   classifyEnd?(returnValue: unknown, call: Call): Failure | undefined;
-  /** Whether this result may end a call for a promise at once, without the turn that `await` would take. */
-  isImmediate?(result: unknown, call: Call): boolean;
   /** The work has really ended, which may be long after it was cancelled. */
   onSettled?(call: Call): void;
 }
@@ -73,7 +71,6 @@ export class Execution implements Work, SourceListener, ExecutionContext {
     try {
       const result = needsContext(call.operation) ? this.invokeInContext() : this.task.invoke(call, this);
       if (call.streams) this.read(result);
-      else if (this.task.isImmediate?.(result, call)) this.onEnd(result);
       else this.follow(Promise.resolve(result));
     } catch (error) {
       this.onError(error);
@@ -158,6 +155,6 @@ export class Execution implements Work, SourceListener, ExecutionContext {
   }
 }
 
-function needsContext(operation: Operation): boolean {
+export function needsContext(operation: Operation): boolean {
   return (operation.tracksContext && !operation.isLeaf) || operation.detectsReentry === true;
 }

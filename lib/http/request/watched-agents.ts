@@ -47,7 +47,7 @@ function frontOf(agent: NodeAgent, watcher: AgentWatcher | undefined): Agent {
   return new Proxy(agent, {
     get(target, key): unknown {
       if (key === WATCHER) return watcher;
-      return key === 'addRequest' ? addRequest : target[key as keyof Agent];
+      return key === 'addRequest' ? addRequest : Reflect.get(target, key);
     },
   });
 }

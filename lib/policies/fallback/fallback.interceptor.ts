@@ -1,6 +1,6 @@
 import { Logger } from '@nestjs/common';
 import type { Call } from '../../call/call.js';
-import { Execution } from '../../call/execution.js';
+import { Execution, needsContext } from '../../call/execution.js';
 import { Failure, ThrownFailure } from '../../call/failure.js';
 import { FastStep, type FastCall, type FastPath } from '../../call/fast-path.js';
 import { Link, type CallSite, type Interceptor, type Sink } from '../../call/interceptor.js';
@@ -9,7 +9,7 @@ import { LogThrottle } from '../../call/time/log-throttle.js';
 import { stackOf } from '../../options/callbacks.js';
 import type { FallbackEvent } from './fallback.events.js';
 import type { FallbackSettings, FallbackStep, StaleStep } from './fallback.options.js';
-import { FallbackTask } from './fallback.task.js';
+import { FallbackTask, isPlainValue } from './fallback.task.js';
 import { NO_STALE_RESULT, RememberedCall } from './remembered-call.js';
 import type { StaleOwners } from './stale-owners.js';
 
@@ -142,10 +142,26 @@ class CoveredCall extends Link {
     const step = this.policy.settings.steps[this.stepsTried++];
     if (!step || !this.mayAppend()) return this.above.fail(original);
     if (step.kind === 'error') return this.replaceError(step.create, original);
-    if (step.kind !== 'stale') return this.execute(() => produce(step, original, this.call));
+    if (step.kind !== 'stale') return this.answerWith(step, original);
     const memory = this.memories?.get(step);
     if (memory) this.execute(() => memory.recall());
     else this.tryNextStep(original);
+  }
+
+  /** This runs for every call to an open circuit. If nothing could cancel the fallback, a plain value needs no execution. */
+  private answerWith(step: OwnStep, original: Failure): void {
+    const { call } = this;
+    if (call.streams || call.abortable || needsContext(call.operation)) {
+      return this.execute(() => produce(step, original, call));
+    }
+    let answer: unknown;
+    try {
+      answer = produce(step, original, call);
+    } catch (error) {
+      return this.fail(new ThrownFailure('failure', error));
+    }
+    if (isPlainValue(answer)) this.complete(answer);
+    else this.execute(() => answer);
   }
 
   private execute(fallback: () => unknown): void {

@@ -14,10 +14,6 @@ export class FallbackTask implements Task {
     return !call.streams && isObservable(result) ? lastValueFrom(result) : result;
   }
 
-  isImmediate(result: unknown, call: Call): boolean {
-    return !call.abortable && typeof (result as Partial<PromiseLike<unknown>> | undefined)?.then !== 'function';
-  }
-
   classifyError(error: unknown): Failure {
     return new ThrownFailure('failure', error);
   }
@@ -25,4 +21,10 @@ export class FallbackTask implements Task {
   classifyValue(): undefined {
     return undefined;
   }
+}
+
+/** Whether a fallback's result is the answer itself, and not a promise or an Observable of it. */
+export function isPlainValue(result: unknown): boolean {
+  const { then, subscribe } = (result ?? {}) as Record<string, unknown>;
+  return typeof then !== 'function' && typeof subscribe !== 'function';
 }
