@@ -1,4 +1,5 @@
 import { startChild, type Child } from '../support/child.js';
+import { NODE_FLAGS } from '../support/side-by-side.js';
 import type { Burst, Outcome, Rates, SteadyLoad } from './client.child.js';
 import type { ClientInput } from './contenders.js';
 import type { Behaviour, HostQuestion } from './host.child.js';
@@ -54,7 +55,7 @@ export class Testbed {
   }
 
   private async start<Reply>(module: string, input: unknown): Promise<Child<Reply>> {
-    const child = await startChild<Reply>(new URL(module, import.meta.url), input);
+    const child = await startChild<Reply>(new URL(module, import.meta.url), input, NODE_FLAGS);
     this.children.push(child);
     return child;
   }

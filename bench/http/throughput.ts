@@ -14,8 +14,9 @@ const CONTENDERS = [
 ] as const;
 type Samples = Record<(typeof CONTENDERS)[number], Rates[]>;
 
-const TURN: Burst = { requests: 1000, concurrency: 32 };
-const TURNS = 15;
+/** Short, so that the turns of one round meet the same machine. */
+const TURN: Burst = { requests: 400, concurrency: 32 };
+const TURNS = 40;
 /** Two processes do not compile the same code alike. */
 const FRESH_STARTS = 3;
 const TARGET_PERCENT = 95;

@@ -3,7 +3,7 @@ import { interleave } from './rounds.js';
 import { mean, median } from './statistics.js';
 
 /** A process that waits for its turn would look idle to V8, which then shrinks its heap and may drop compiled code. */
-const NODE_FLAGS = ['--no-memory-reducer'];
+export const NODE_FLAGS = ['--no-memory-reducer'];
 
 /** Takes one short measurement. */
 export type Meter = () => Promise<number>;
