@@ -1,4 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import { getEventListeners } from 'node:events';
 import { describe, expect, it } from '@jest/globals';
 import { Injectable, Module } from '@nestjs/common';
 import { Background, Retry, Timeout } from 'nestjs-breakwater';
@@ -194,6 +195,29 @@ describe("the caller's signal", () => {
     void app.module.close();
     await advance(10);
     expect(aborted()).toEqual([true, true]);
+  });
+
+  it.each(['before', 'after'])('still limits the work if it times out, %s the start', async (when) => {
+    const app = await protect('promise', [Background({ drainTimeout: 0 })]);
+    app.dependency.does(hangs);
+    const [caller, reason] = [new AbortController(), new DOMException('Too slow', 'TimeoutError')];
+    if (when === 'before') caller.abort(reason);
+    await app.call(caller.signal);
+    caller.abort(reason);
+    expect(app.attempts[0].argument.reason).toBe(reason);
+  });
+
+  it.each([
+    ['aborts after a timeout', hangs, true],
+    ['does not abort after a success', succeeds(), false],
+  ])('has a replacement that %s, and keeps no listener', async (_, behaviour, aborted) => {
+    const app = await protect('promise', [Background(), Timeout(100)]);
+    app.dependency.does(behaviour);
+    const { signal } = new AbortController();
+    await app.call(signal);
+    await advance(100);
+    expect(app.attempts[0].argument.aborted).toBe(aborted);
+    expect(getEventListeners(signal, 'abort')).toEqual([]);
   });
 
   it('stays in an instance of a class, with a warning', async () => {

@@ -1,8 +1,9 @@
 import { Logger } from '@nestjs/common';
+import { unwatchAbort, watchAbort, type Abortable } from '../../call/abort-watch.js';
 import { Call } from '../../call/call.js';
 import type { Failure } from '../../call/failure.js';
 import type { CallSite, Interceptor, Sink } from '../../call/interceptor.js';
-import { canReplaceSignals, replaceSignals } from '../../call/plain-signals.js';
+import { canReplaceSignals, plainSignalsOf, replaceSignals } from '../../call/plain-signals.js';
 import type { PolicyHost } from '../../call/policy.js';
 import { stackOf } from '../../options/callbacks.js';
 import type { DroppedEvent } from './background.events.js';
@@ -42,6 +43,11 @@ export class BackgroundInterceptor implements Interceptor {
 class BackgroundCall extends Call implements Job {
   /** Its signal stands in for those of the caller. */
   private readonly controller: AbortController | undefined;
+  private readonly callerSignals: readonly AbortSignal[];
+  /** A caller's own time limit, such as `AbortSignal.timeout`, still ends the work. */
+  private readonly timeLimits: Abortable = {
+    abort: (reason) => (reason as Error | undefined)?.name === 'TimeoutError' && this.controller?.abort(reason),
+  };
   private done: (() => void) | undefined = undefined;
 
   constructor(
@@ -53,6 +59,7 @@ class BackgroundCall extends Call implements Job {
     const args = replaceSignals(call, () => (controller ??= new AbortController()).signal);
     super(call.operation, call.instance, args);
     this.controller = controller;
+    this.callerSignals = plainSignalsOf(call);
   }
 
   get streams(): boolean {
@@ -61,13 +68,17 @@ class BackgroundCall extends Call implements Job {
 
   run(done: () => void): void {
     this.done = done;
+    for (const signal of this.callerSignals) {
+      if (signal.aborted) this.timeLimits.abort(signal.reason);
+      else watchAbort(signal, this.timeLimits);
+    }
     this.policy.host.detach(() => this.policy.next.run(this, this));
   }
 
   item(): void {}
 
   complete(): void {
-    this.done?.();
+    this.end(undefined);
   }
 
   fail(failure: Failure): void {
@@ -75,11 +86,18 @@ class BackgroundCall extends Call implements Job {
     failure.discard();
     // Only shutdown cancels it, and that logs one line for all.
     if (!this.cancellation) logger.error(`${this.policy.site.method} failed in the background`, stackOf(error));
-    this.done?.();
+    this.end(error);
   }
 
   protected override cancel(reason: Failure): void {
     super.cancel(reason);
     this.controller?.abort(reason.error);
+  }
+
+  private end(reason: unknown): void {
+    for (const signal of this.callerSignals) unwatchAbort(signal, this.timeLimits);
+    // An attempt that has timed out would keep its connection, beyond `concurrency`.
+    if (this.running > 0) this.controller?.abort(reason);
+    this.done?.();
   }
 }
