@@ -21,7 +21,7 @@ export interface Operation {
   readonly tracksContext: boolean;
   /** Whether its work must be visible to calls on the same instance, even while `CallContext` is off. */
   readonly detectsReentry?: boolean;
-  /** Whether its work runs none of the user's code, and so need not turn `AsyncLocalStorage` on. */
+  /** Whether its work runs in its caller's context and not in one of its own, so that `AsyncLocalStorage` may stay off. */
   readonly isLeaf?: boolean;
   /** Whether the work goes on whatever becomes of its caller. */
   readonly detached?: boolean;

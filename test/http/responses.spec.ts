@@ -122,3 +122,18 @@ describe('the streamed body of an error', () => {
     expect((await reading).length).toBe(1_000_005);
   });
 });
+
+it("keeps the application out of an error that axios puts into a response's stream", async () => {
+  const server = await upstream((response) => response.end('x'.repeat(1000)));
+  const { axios } = await startClient({ baseURL: server.url });
+  const { data } = await axios.get('/', { responseType: 'stream', maxContentLength: 10 });
+  const error = await errorOf(data.toArray());
+  expect(Object.keys(error.config.signal)).toEqual([]);
+});
+
+it("does not let a callback change the caller's response", async () => {
+  const server = await upstream(ok);
+  const failOn = (response) => !delete response.statusText;
+  const { axios } = await startClient({ baseURL: server.url, resilience: { failOn } });
+  expect((await axios.get('/')).statusText).toBe('OK');
+});

@@ -4,17 +4,20 @@ import { AxiosHeaders, type AxiosResponse, type RawAxiosHeaders } from 'axios';
 const TEXT_METHODS = ['includes', 'indexOf', 'startsWith', 'endsWith'] as const;
 
 /**
- * The response as callbacks such as `failOn` see it. axios parses a body only after the last attempt, so this view
- * parses its own `data`, when that is first read. A copy with a getter would cost more than all the policies of a request.
+ * The response as callbacks such as `failOn` see it. axios parses a body only after the last attempt, so this copy
+ * parses its own `data`, when that is first read. A getter in place of the proxy would cost more than all the policies of a request.
  */
 export function withParsedBody(response: AxiosResponse): AxiosResponse {
   const text: unknown = response.data;
   if (typeof text !== 'string') return response;
   let parsed: { data: unknown } | undefined;
-  return new Proxy(response, {
-    get: (target, key): unknown =>
-      key === 'data' ? (parsed ??= { data: parse(text, response) }).data : target[key as keyof AxiosResponse],
-  });
+  return new Proxy(
+    { ...response },
+    {
+      get: (target, key): unknown =>
+        key === 'data' ? (parsed ??= { data: parse(text, response) }).data : target[key as keyof AxiosResponse],
+    },
+  );
 }
 
 /** `JSON.parse(data)` gives the same for the result as for `text`. */
