@@ -171,6 +171,18 @@ describe('a key that no call has', () => {
     expect([handle.state, app.breaker.state]).toEqual(['open', 'open']);
   });
 
+  it('is warned of until a call has had a key', async () => {
+    const app = await protect('promise', [CircuitBreaker('plain')], { policies: { plain: { circuitBreaker: {} } } });
+    const warnsOf = async (key: string) => {
+      await advance(10_000);
+      app.registry.get('plain', key).setMode('observe');
+      return app.logs.texts('warn').some((line) => line.includes(`The command for "${key}"`));
+    };
+    expect([await warnsOf('a'), await warnsOf('b')]).toEqual([true, true]);
+    await app.get(ResilienceService).execute('plain', () => 1, { key: 'c' });
+    expect(await warnsOf('d')).toBe(false);
+  });
+
   it('keeps its mode for a later execute, with a warning', async () => {
     const app = await protect('promise', [CircuitBreaker('plain')], { policies: { plain: { circuitBreaker: {} } } });
     app.registry.get('plain', 't7').setMode('forced-open');

@@ -53,7 +53,7 @@ export class BreakerView implements BreakerHandle {
 
   snapshot(): BreakerSnapshot {
     const snapshot = snapshotOf(this.#breaker, this.#circuit);
-    return this.key === undefined && this.#breaker.isKeyed
+    return this.key === undefined && this.#breaker.isKeyed && this.#breaker.mayGetKeys
       ? { ...snapshot, keys: this.#breaker.countKeys() }
       : snapshot;
   }

@@ -21,6 +21,8 @@ export class Breaker implements CircuitOwner {
   readonly keyIndex: KeyIndex = new KeyIndex();
   /** Whether a call can have a key: by the `key` option, through `execute`, or as another origin of an HTTP client. */
   mayGetKeys: boolean = false;
+  /** Whether a method has the `key` option, or a call has had a key. */
+  callsHaveKeys: boolean = false;
   private keyed: KeyedCircuits | undefined = undefined;
   private readonly keyLines = new BurstLimit(MAX_KEY_LINES, (count) => this.logLeftOut(count));
   private readonly keyWarnings = new LogThrottle();
@@ -47,7 +49,7 @@ export class Breaker implements CircuitOwner {
   /** Whether a command for one key can ever affect a call. It warns unless calls are known to have keys. */
   acceptsCommandFor(key: string): boolean {
     const { name, mayGetKeys } = this;
-    if ((mayGetKeys && this.isKeyed) || !this.keyWarnings.allows()) return mayGetKeys;
+    if (this.callsHaveKeys || !this.keyWarnings.allows()) return mayGetKeys;
     const problem = mayGetKeys
       ? `has had no call with a key. The command for ${show(key)} affects only later calls with that key`
       : `has no keys, so the command for ${show(key)} changes nothing`;

@@ -39,6 +39,7 @@ export class CircuitBreakerInterceptor implements Interceptor {
   run(call: Call, sink: Sink): void {
     const key = this.selectKey?.(call);
     if (key instanceof Failure) return sink.fail(key);
+    if (key !== undefined) this.breaker.callsHaveKeys = true;
     const circuit = this.breaker.circuit(key);
     const permit = circuit.admit(call, this.probeTimeout);
     if (!permit) return sink.fail(this.refuse(circuit));

@@ -39,7 +39,10 @@ export const circuitBreakerPolicy: NamedPolicy<CircuitBreakerSettings, Breakers,
       position: 900,
       create(next, { site, settings, state, keySelector, timeLimit }) {
         const breaker = state.obtain(site.name, settings.circuit);
-        if (settings.key) breaker.expectKeys();
+        if (settings.key) {
+          breaker.expectKeys();
+          breaker.callsHaveKeys = true;
+        }
         const selectKey = keySelector(settings.key);
         if (selectKey) breaker.mayGetKeys = true;
         return new CircuitBreakerInterceptor(site, breaker, selectKey, timeLimit, next);
