@@ -1,4 +1,5 @@
 import { Logger } from '@nestjs/common';
+import { outcomeFields } from '../call/outcome.options.js';
 import { listNames, show } from '../options/option-path.js';
 import { POLICY_KEYS, policyOf } from './named-policies.js';
 import type { Runtime } from './runtime.js';
@@ -8,6 +9,8 @@ const logger = new Logger('Resilience');
 /** Only a warning: `reconfigure` may turn policies on later. An option that is `false` is off on purpose. */
 export function warnOfEmptyPolicies({ users, settings: { policies } }: Runtime): void {
   for (const [name, layer] of policies) {
+    // Such rules still apply to the method's other decorators.
+    if (Object.keys(outcomeFields).some((option) => Reflect.get(layer, option) !== undefined)) continue;
     const unprotected = (users.get(name) ?? []).filter(
       ({ config, resolved }) =>
         config.requiresConfiguredName?.name === name &&

@@ -79,6 +79,14 @@ describe('a call for a promise whose first attempt is under way', () => {
     ]);
   });
 
+  it("keeps its own error if the fallback's result cannot be read", async () => {
+    const { proxy, revoke } = Proxy.revocable({}, {});
+    revoke();
+    const app = await protect('promise', [Fallback(() => proxy)]);
+    expect((await app.callThat(fails('down'))).error).toBe('down');
+    expect(app.logs.texts('error')).toEqual([expect.stringContaining('Fallback 1 of Client.run failed')]);
+  });
+
   it('times out if the method itself takes the clock past the limit', async () => {
     const app = await protect('promise', [Timeout(100)]);
     const caller = await app.callThat(() => jest.advanceTimersByTime(100));

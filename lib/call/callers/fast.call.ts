@@ -50,7 +50,8 @@ class FastPromiseCall implements FastCall, AttemptContext {
 
   /** Through the promise, so that the call goes on in the async context of its caller. */
   expire(): void {
-    this.resolve!(TIMED_OUT);
+    // It is unset only if the stack overflowed before the call could start.
+    this.resolve?.(TIMED_OUT);
   }
 
   private invokeUntilDeadline(): Promise<unknown> {

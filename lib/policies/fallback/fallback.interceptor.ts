@@ -155,12 +155,14 @@ class CoveredCall extends Link {
       return this.execute(() => produce(step, original, call));
     }
     let answer: unknown;
+    let isPlain: boolean;
     try {
       answer = produce(step, original, call);
+      isPlain = isPlainValue(answer);
     } catch (error) {
       return this.fail(new ThrownFailure('failure', error));
     }
-    if (isPlainValue(answer)) this.complete(answer);
+    if (isPlain) this.complete(answer);
     else this.execute(() => answer);
   }
 

@@ -25,6 +25,5 @@ export class FallbackTask implements Task {
 
 /** Whether a fallback's result is the answer itself, and not a promise or an Observable of it. */
 export function isPlainValue(result: unknown): boolean {
-  const { then, subscribe } = (result ?? {}) as Record<string, unknown>;
-  return typeof then !== 'function' && typeof subscribe !== 'function';
+  return !isObservable(result) && typeof (result as Partial<PromiseLike<unknown>> | undefined)?.then !== 'function';
 }
