@@ -34,7 +34,7 @@ export class MetricsCollector<H extends Histogram> {
     if (this.applications.has(runtime)) return;
     GAUGES.forEach((metric) => this.declare(metric));
     this.applications.set(runtime, new Gauges(runtime, application));
-    runtime.states.events.events$.subscribe({
+    runtime.states.events.internal$.subscribe({
       next: (event) => this.counts.record(application, event),
       complete: () => this.applications.delete(runtime),
     });

@@ -1,7 +1,7 @@
 import { trace, type Attributes } from '@opentelemetry/api';
 import type { FailureEvent, CallEvent } from '../call/events.js';
 import { refusalReason } from '../metrics/refusal-reason.js';
-import type { ResilienceEvents } from '../pipeline/event-bus.js';
+import type { EventBus } from '../pipeline/event-bus.js';
 import { POLICIES } from '../pipeline/policies.js';
 import { PREFIX } from './instruments.js';
 
@@ -11,13 +11,13 @@ const DETAILS = new Map([
   ['refusal', ({ error }: FailureEvent<'refusal'>) => ({ reason: refusalReason(error) })],
 ]);
 
-const traced = new WeakSet<ResilienceEvents>();
+const traced = new WeakSet<EventBus>();
 
 /** Adds what the policies do to the active span, once however many modules ask. */
-export function addSpanEvents(events: ResilienceEvents): void {
+export function addSpanEvents(events: EventBus): void {
   if (traced.has(events)) return;
   traced.add(events);
-  events.events$.subscribe((event) => {
+  events.internal$.subscribe((event) => {
     const detailsOf = DETAILS.get(event.type);
     const span = detailsOf && trace.getActiveSpan();
     if (!detailsOf || !span?.isRecording()) return;

@@ -70,20 +70,25 @@ export abstract class ResilienceEvents {
 
 export class EventBus implements ResilienceEvents, EventPublisher<ResilienceEvent> {
   private readonly subject = new Subject<ResilienceEvent>();
+  private readonly internal = new Subject<ResilienceEvent>();
   private readonly publisher = {
     next: (event: ResilienceEvent): void => {
       if (this.isInjected?.(event)) event.injected = true;
-      this.subject.next(hideError(event));
+      this.internal.next(event);
+      if (this.subject.observed) this.subject.next(hideError(event));
     },
   };
   isInjected: ((event: ResilienceEvent) => boolean) | undefined = undefined;
   readonly events$: Observable<ResilienceEvent> = this.subject.asObservable();
+  /** For our own modules, which never print an event. Hiding its error would cost more than a refused call. */
+  readonly internal$: Observable<ResilienceEvent> = this.internal.asObservable();
 
   get listeners(): Pick<Subject<ResilienceEvent>, 'next'> | undefined {
-    return this.subject.observed ? this.publisher : undefined;
+    return this.internal.observed || this.subject.observed ? this.publisher : undefined;
   }
 
   close(): void {
+    this.internal.complete();
     this.subject.complete();
   }
 }

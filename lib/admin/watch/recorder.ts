@@ -5,7 +5,7 @@ import type { CallEvent, SuccessEvent } from '../../call/events.js';
 import { callBeingReported } from '../../call/outcome-reporter.js';
 import { BurstLimit } from '../../call/time/burst-limit.js';
 import { messageOf } from '../../options/callbacks.js';
-import { ResilienceEvents, type ResilienceEvent } from '../../pipeline/event-bus.js';
+import type { ResilienceEvent } from '../../pipeline/event-bus.js';
 import type { ActivePolicies } from '../../pipeline/active-policies.js';
 import { Runtime } from '../../pipeline/runtime.js';
 import { fallbackPolicy } from '../../policies/fallback/fallback.policy.js';
@@ -57,11 +57,8 @@ export class Recorder {
   private readonly paths = new ErrorPaths((site) => this.policiesOf(site)?.get(fallbackPolicy) !== undefined);
   private started = false;
 
-  constructor(
-    @Inject(ResilienceEvents) events: ResilienceEvents,
-    @Inject(Runtime) private readonly runtime: Runtime,
-  ) {
-    events.events$.subscribe((event) => this.onEvent(event));
+  constructor(@Inject(Runtime) private readonly runtime: Runtime) {
+    runtime.states.events.internal$.subscribe((event) => this.onEvent(event));
   }
 
   onApplicationBootstrap(): void {
