@@ -10,10 +10,26 @@ import {
   Retry,
   Timeout,
 } from 'nestjs-breakwater';
-import { startApp } from '../support/app.js';
+import { PromiseCall } from '../../lib/call/callers/promise.call.js';
+import { afterThisTest, startApp } from '../support/app.js';
 import { fails, hangs, succeeds } from '../support/dependency.js';
 import { protect } from '../support/protect.js';
 import { advance, sleep } from '../support/time.js';
+
+// Only speed shows the path to a user. Without this, the tests that compare the two paths could compare one with itself.
+it.each([
+  ['takes the fast path', {}, 0],
+  ['takes the links if its results are checked', { defaults: { failOn: () => false } }, 1],
+  ['takes the links if the context is on', { context: true }, 1],
+])('a call through five policies %s', async (_, options, ordinaryCalls) => {
+  const five = [Fallback({ value: 0 }), Bulkhead({ maxConcurrent: 1 }), CircuitBreaker(), Retry(), Timeout(100)];
+  const app = await protect('promise', five, options);
+  await app.callThat(succeeds('first'));
+  const run = jest.spyOn(PromiseCall.prototype, 'run');
+  afterThisTest(() => run.mockRestore());
+  expect((await app.callThat(succeeds('second'))).result).toEqual(['second']);
+  expect(run).toHaveBeenCalledTimes(ordinaryCalls);
+});
 
 describe('a call for a promise whose first attempt is under way', () => {
   it('is attempt 1, and keeps its signal when it times out', async () => {
