@@ -258,10 +258,11 @@ it('runs a hedge in the async context of its caller', async () => {
   const app = await protect('promise', [hedge({ after: 1 })]);
   // Fake timers carry no async context.
   jest.useRealTimers();
-  const seen: unknown[] = [];
-  app.dependency.does((attempt) => seen.push(storage.getStore()) > 2 && attempt.succeed());
-  await Promise.all(['ann', 'bob'].map((user) => storage.run(user, () => app.client.run())));
-  expect(seen).toEqual(['ann', 'bob', 'ann', 'bob']);
+  // By caller, since a timer that fires late waits for pending I/O, and the other hedge may then pass it.
+  const seen: Record<string, unknown[]> = { ann: [], bob: [] };
+  app.dependency.does((attempt) => seen[attempt.argument as string].push(storage.getStore()) > 1 && attempt.succeed());
+  await Promise.all(['ann', 'bob'].map((user) => storage.run(user, () => app.client.run(user))));
+  expect(seen).toEqual({ ann: ['ann', 'ann'], bob: ['bob', 'bob'] });
 });
 
 describe('the percentile', () => {
