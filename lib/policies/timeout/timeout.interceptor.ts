@@ -69,7 +69,7 @@ export class AttemptTimeoutInterceptor implements Interceptor {
     const limitOf = (phase: keyof AttemptLimits): PhaseLimit | undefined =>
       settings[phase] ? new PhaseLimit(site, phase, settings[phase]) : undefined;
     this.limits = { attempt: limitOf('attempt'), idle: limitOf('idle'), reader: limitOf('reader') };
-    this.fastPath = next.fastPath && new FastTimeout(next.fastPath, this.limits);
+    if (this.limits.attempt) this.fastPath = next.fastPath && new FastTimeout(next.fastPath, this.limits);
   }
 
   run(call: Call, sink: Sink): void {
@@ -86,9 +86,8 @@ class FastTimeout extends FastStep {
   }
 
   override tryEnter(call: FastCall): boolean {
-    const limit = this.limits.attempt;
-    if (!limit || !this.next.tryEnter(call)) return false;
-    limit.add((call.deadline = new Deadline(call)), call.now());
+    if (!this.next.tryEnter(call)) return false;
+    this.limits.attempt!.add((call.deadline = new Deadline(call)), call.now());
     return true;
   }
 
