@@ -42,12 +42,15 @@ export class ClientPolicies {
   constructor(
     private readonly settings: ClientSettings,
     private readonly runtime: Runtime,
-    { isLeaf }: { isLeaf: boolean },
+    usesNodeAdapter: boolean,
   ) {
     this.path = new OptionPath(`A request of HttpService "${settings.name}"`);
+    const { context } = runtime.settings;
+    // A user's adapter may read `CallContext`. With `context: true`, so may hooks such as `lookup`.
+    const isLeaf = usesNodeAdapter && context !== true;
     this.usual = { pipeline: new Pipeline({ ...configOf(settings), isLeaf }, request) };
     // How a request learns that the decorated method that made it was cancelled.
-    if (runtime.settings.context !== false) runtime.trackContext();
+    if (context !== false) runtime.trackContext();
     runtime.add([this.usual.pipeline]);
   }
 

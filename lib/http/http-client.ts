@@ -43,9 +43,7 @@ export class HttpClient implements Client {
       getAdapter(choice, settings.axios).name === 'http' && ![choice].flat().some((each) => typeof each === 'function');
     // Looked up for each request, since `env.fetch` may differ.
     this.transport = (config) => getAdapter(choice, config)(config);
-    this.policies = new ClientPolicies(settings, runtime, {
-      isLeaf: this.usesNodeAdapter && runtime.settings.context !== true,
-    });
+    this.policies = new ClientPolicies(settings, runtime, this.usesNodeAdapter);
     this.axios = axios.create({ ...settings.axios, adapter: (config) => this.send(config) });
     // In place of axios's 0, so that a request which asks for no timeout can be told from one that says nothing.
     this.axios.defaults.timeout = settings.axios.timeout;
