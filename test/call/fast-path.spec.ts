@@ -12,9 +12,9 @@ import {
 } from 'nestjs-breakwater';
 import { PromiseCall } from '../../lib/call/callers/promise.call.js';
 import { afterThisTest, startApp } from '../support/app.js';
-import { fails, hangs, succeeds } from '../support/dependency.js';
+import { after, fails, hangs, succeeds } from '../support/dependency.js';
 import { protect } from '../support/protect.js';
-import { advance, sleep } from '../support/time.js';
+import { advance } from '../support/time.js';
 
 // Only speed shows the path to a user. Without this, the tests that compare the two paths could compare one with itself.
 it.each([
@@ -54,7 +54,7 @@ describe('a call for a promise whose first attempt is under way', () => {
 
   it('holds its slot after a timeout, until the work really ends', async () => {
     const app = await protect('promise', [Bulkhead({ maxConcurrent: 1 }), Timeout(100)]);
-    const late = await app.callThat((attempt) => void sleep(150).then(() => succeeds('late')(attempt)));
+    const late = await app.callThat(after(150, succeeds('late')));
     await advance(100);
     expect(late.error).toBeInstanceOf(CallTimeoutError);
     expect((await app.callThat(succeeds('ok'))).error).toBeInstanceOf(BulkheadFullError);
@@ -75,7 +75,7 @@ describe('a call for a promise whose first attempt is under way', () => {
   it('counts for the state in which it began, and not for a circuit that was reset since', async () => {
     const app = await protect('promise', [CircuitBreaker({ consecutiveFailures: 1 })]);
     await app.callThat(succeeds('warm'));
-    await app.callThat((attempt) => void sleep(10).then(() => fails('down')(attempt)));
+    await app.callThat(after(10, fails('down')));
     app.breaker.reset();
     await advance(10);
     expect(app.breaker.state).toBe('closed');
@@ -83,9 +83,8 @@ describe('a call for a promise whose first attempt is under way', () => {
 
   it('reports the time since its start, whether it succeeds, fails or is retried', async () => {
     const app = await protect('promise', [Retry({ attempts: 2, backoff: 0, budget: false })]);
-    const after = (behaviour) => (attempt) => void sleep(10).then(() => behaviour(attempt));
     for (const script of [[succeeds(1)], [fails('down'), succeeds(1)], [fails('down'), fails('down')]]) {
-      await app.callThat(...script.map(after));
+      await app.callThat(...script.map((behaviour) => after(10, behaviour)));
       await advance(30);
     }
     expect(app.events.filter((event) => 'durationMs' in event)).toMatchObject([

@@ -1,5 +1,5 @@
 // A test runner for Stryker that loads the tests once. Jest would load Nest and the library again for each mutant and
-// test file, which takes a hundred times longer than a test.
+// test file, which takes far longer than a test.
 import { readdirSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
@@ -8,7 +8,7 @@ import { DryRunStatus, MutantRunStatus, TestStatus } from '@stryker-mutator/api/
 import { onStatement, runTest } from './run-test.js';
 import { likelyKillersFirst, loadDryRun, saveDryRun } from './test-order.js';
 
-/** The tests on fake time. Each surviving mutant runs all the tests that reach it, so tests that wait are too slow. */
+/** The tests on fake time. A test that really waits would use up the time of a mutant's search. */
 const FOLDERS = ['call', 'metrics', 'options', 'pipeline', 'policies', 'testing'];
 const LEFT_OUT = /otel\.spec|500,000 keys|compiles decorators|event loop was blocked/;
 
